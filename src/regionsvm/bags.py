@@ -1,0 +1,198 @@
+"""Bags of instances: the one type that both features and models know."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Matrix = Any  # a dense array or a `csr_array`
+
+
+def offsets_of(sizes: Any) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """All of `range(start, stop)`, one after another."""
+    offsets = offsets_of(stops - starts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bags:
+    """A sequence of bags, each a matrix with one row an instance (a region of an image).
+
+    `bags[3]` is one bag's matrix. `bags[[1, 5]]`, slices and masks give views that share the
+    stored arrays, so the fields describe the whole store and `index` says which bags are in view.
+
+    Attributes
+    ----------
+    features : (n_rows, n_features) float32 or float16 array, or float32 `csr_array`
+    offsets : (n_stored + 1,) int64
+        Stored bag m owns rows `offsets[m]:offsets[m + 1]`.
+    edges : (n_edges, 2) int32
+        Undirected pairs of instances, numbered within their bag.
+    edge_weights : (n_edges,) float32
+    edge_offsets : (n_stored + 1,) int64
+    stored_whole : (n_stored, n_whole) float32, or None where it is the sum of the instances
+    index : (n_bags,) int64
+
+    Examples
+    --------
+    >>> bags = Bags.from_list([[[1, 0], [0, 2]], [[3, 3]]])
+    >>> bags.sizes.tolist(), bags[[1]].whole.tolist()
+    ([2, 1], [[3.0, 3.0]])
+    """
+
+    features: Matrix
+    offsets: np.ndarray
+    edges: np.ndarray
+    edge_weights: np.ndarray
+    edge_offsets: np.ndarray
+    stored_whole: np.ndarray | None
+    index: np.ndarray
+
+    @classmethod
+    def from_list(
+        cls,
+        bags: Sequence[Any],
+        edges: Sequence[Any] | None = None,
+        edge_weights: Sequence[Any] | None = None,
+        whole: Any = None,
+    ) -> "Bags":
+        """Check and pack one (n_instances, n_features) matrix a bag, dense or sparse.
+
+        `edges` holds one (n_edges, 2) array a bag; their weights default to 1.
+        """
+        matrices = [_checked_matrix(bag, number) for number, bag in enumerate(bags)]
+        if not matrices:
+            raise ValueError("There are no bags.")
+        for number, matrix in enumerate(matrices):
+            if matrix.shape[1] != matrices[0].shape[1]:
+                raise ValueError(
+                    f"Bag {number} has {matrix.shape[1]} features, "
+                    f"but bag 0 has {matrices[0].shape[1]}."
+                )
+        if any(sparse.issparse(matrix) for matrix in matrices):
+            features = sparse.vstack([sparse.csr_array(m) for m in matrices], "csr", np.float32)
+            features.sum_duplicates()
+        else:
+            features = np.concatenate(matrices)
+        sizes = [matrix.shape[0] for matrix in matrices]
+        if whole is not None:
+            whole = np.ascontiguousarray(whole, np.float32)
+            if whole.ndim != 2 or len(whole) != len(sizes) or not np.isfinite(whole).all():
+                raise ValueError("`whole` must hold one row of finite numbers a bag.")
+        graph = _checked_graph(edges, edge_weights, sizes)
+        return cls(features, offsets_of(sizes), *graph, whole, np.arange(len(sizes)))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (self[number] for number in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        chosen = self.index[key]
+        if chosen.ndim == 0:
+            return self.features[self.offsets[chosen] : self.offsets[chosen + 1]]
+        return replace(self, index=np.ascontiguousarray(chosen))
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} bags, {self.sizes.sum()} instances, {self.n_features} features>"
+
+    @property
+    def shape(self) -> tuple[int]:
+        """One-dimensional, so that scikit-learn's splitters index bags and not instances."""
+        return (len(self),)
+
+    @property
+    def n_features(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.offsets[self.index]
+
+    @property
+    def stops(self) -> np.ndarray:
+        return self.offsets[self.index + 1]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.stops - self.starts
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows of `features` that are in view, bag after bag."""
+        return ranges(self.starts, self.stops)
+
+    @property
+    def whole(self) -> np.ndarray:
+        """One dense row a bag in view."""
+        if self.stored_whole is not None:
+            return self.stored_whole[self.index]
+        rows = self.rows
+        adder = sparse.csr_array(
+            (np.ones(len(rows), np.float32), rows, offsets_of(self.sizes)),
+            shape=(len(self), self.features.shape[0]),
+        )
+        if sparse.issparse(self.features):
+            return (adder @ self.features).toarray()
+        return adder @ self.features.astype(np.float32, copy=False)
+
+    def instances(self) -> Matrix:
+        """A float32 copy of the instances in view, bag after bag."""
+        return self.features[self.rows].astype(np.float32, copy=False)
+
+    def graph(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The `edges`, `edge_weights` and `edge_offsets` of the bags in view alone."""
+        starts, stops = self.edge_offsets[self.index], self.edge_offsets[self.index + 1]
+        kept = ranges(starts, stops)
+        return self.edges[kept], self.edge_weights[kept], offsets_of(stops - starts)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Cut one value an instance in view into one array a bag."""
+        return np.split(values, np.cumsum(self.sizes)[:-1])
+
+
+def as_bags(bags: Any) -> Bags:
+    return bags if isinstance(bags, Bags) else Bags.from_list(list(bags))
+
+
+def _checked_matrix(bag: Any, number: int) -> Matrix:
+    if sparse.issparse(bag):
+        matrix = sparse.csr_array(bag, dtype=np.float32)
+        values = matrix.data
+    else:
+        matrix = values = np.asarray(bag)
+        if matrix.dtype != np.float16:
+            matrix = values = matrix.astype(np.float32, copy=False)
+    if 0 in matrix.shape:
+        raise ValueError(f"Bag {number} is empty; every bag needs at least one instance.")
+    if matrix.ndim != 2:
+        raise ValueError(f"Bag {number} has shape {matrix.shape}, not (n_instances, n_features).")
+    if not np.isfinite(values).all():
+        raise ValueError(f"Bag {number} holds NaN or infinity.")
+    return matrix
+
+
+def _checked_graph(
+    edges: Sequence[Any] | None, weights: Sequence[Any] | None, sizes: list[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    pairs = [np.asarray(e, np.int32).reshape(-1, 2) for e in edges] if edges is not None else []
+    if edges is None:
+        return np.zeros((0, 2), np.int32), np.zeros(0, np.float32), offsets_of([0] * len(sizes))
+    counts = [len(pair) for pair in pairs]
+    if weights is None:
+        weights = [np.ones(count) for count in counts]
+    if len(pairs) != len(sizes) or [len(weight) for weight in weights] != counts:
+        raise ValueError("Give one array of edges a bag, and one weight an edge.")
+    all_pairs, all_weights = np.concatenate(pairs), np.concatenate(weights).astype(np.float32)
+    if (all_pairs < 0).any() or (all_pairs >= np.repeat(sizes, counts)[:, None]).any():
+        raise ValueError("An edge names an instance that its bag does not have.")
+    if not (np.isfinite(all_weights) & (all_weights >= 0)).all():
+        raise ValueError("Edge weights must be finite and not negative.")
+    return all_pairs, all_weights, offsets_of(counts)

@@ -1,0 +1,45 @@
+"""What a finished experiment hands to its tables and figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from regionsvm.data.dataset import Dataset
+from regionsvm.learners.base import Point, Prediction
+from regionsvm.regions.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    """One model on the test images, for all classes.
+
+    Attributes
+    ----------
+    chosen : the hyper-parameters picked on held-out folds, shared by all classes
+    val_map : held-out mAP at `chosen`, in percent
+    thresholds : (n_classes,) scores above which a class is called present
+    histories : for each class, the trainer's (n_rounds, 2) objective and relative duality gap;
+        empty for a model without them
+    """
+
+    prediction: Prediction
+    chosen: Point
+    val_map: float
+    thresholds: np.ndarray
+    histories: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An experiment's results. `test` holds the test images only, in the order of the scores.
+
+    Image m owns rows `offsets[m]:offsets[m + 1]` of each prediction's `evidence` and `figure`,
+    and `geometries[m]` says where they lie.
+    """
+
+    experiment: str
+    test: Dataset
+    models: dict[str, ModelOutcome]
+    offsets: np.ndarray
+    geometries: Sequence[Geometry]

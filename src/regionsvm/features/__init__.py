@@ -1,0 +1,1 @@
+"""Local descriptors, and the coders that pool them into regions."""

@@ -1,0 +1,30 @@
+"""What every descriptor returns: local descriptors and where they were taken."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The local descriptors of one image.
+
+    Attributes
+    ----------
+    points : (n, 2) float32
+        Centres as (x, y), in fractions of the image's width and height.
+    descriptors : (n, d)
+        May have no rows, as for a blank image without interest points.
+    context : (c,) float32
+        Describes the image as a whole and belongs to no region, like a transformer's class token.
+    """
+
+    points: np.ndarray
+    descriptors: np.ndarray
+    context: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+
+
+def lattice(rows: int, columns: int) -> np.ndarray:
+    """Centres of a regular grid's cells, row by row, as `Patches.points`."""
+    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
+    return np.column_stack([x.ravel(), y.ravel()]).astype(np.float32)

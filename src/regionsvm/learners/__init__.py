@@ -1,0 +1,1 @@
+"""The models as the pipeline sees them: search a grid, refit, score."""

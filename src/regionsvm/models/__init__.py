@@ -1,0 +1,1 @@
+"""The learning algorithms, in NumPy and Numba. Nothing here imports scikit-learn."""

@@ -1,0 +1,1 @@
+"""The stages of an experiment: what each depends on, and the jobs that carry them out."""

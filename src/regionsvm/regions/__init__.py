@@ -1,0 +1,1 @@
+"""Ways to cut an image into regions."""

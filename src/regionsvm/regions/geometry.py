@@ -1,0 +1,98 @@
+"""Where an image's regions lie. Stored beside `Bags`; models never see it.
+
+All coordinates are (x, y) in fractions of the upright image's width and height, so one geometry
+fits the image at any size.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Regions that tile the image.
+
+    `array` is an int16 map of region numbers 0…n−1, all in use, stretched over the image at any
+    resolution: a 5×5 grid is `arange(25).reshape(5, 5)`.
+    """
+
+    array: np.ndarray
+
+    def __len__(self) -> int:
+        return int(self.array.max()) + 1
+
+    def members(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs (region, point) for each point that falls in a region."""
+        height, width = self.array.shape
+        columns = np.clip((points[:, 0] * width).astype(np.intp), 0, width - 1)
+        rows = np.clip((points[:, 1] * height).astype(np.intp), 0, height - 1)
+        return self.array[rows, columns].astype(np.intp), np.arange(len(points))
+
+    def neighbours(self) -> np.ndarray:
+        """(n_edges, 2) pairs of regions that share a boundary, each once."""
+        labels = self.array.astype(np.intp)
+        first = np.concatenate([labels[:, :-1].ravel(), labels[:-1].ravel()])
+        second = np.concatenate([labels[:, 1:].ravel(), labels[1:].ravel()])
+        differ = first != second
+        first, second = first[differ], second[differ]
+        codes = np.unique(np.minimum(first, second) * len(self) + np.maximum(first, second))
+        return np.column_stack(np.divmod(codes, len(self)))
+
+    def paint(self, values: np.ndarray, height: int, width: int) -> np.ndarray:
+        """A (height, width) picture of one value a region."""
+        rows = (_pixel_centres(height) * self.array.shape[0]).astype(np.intp)
+        columns = (_pixel_centres(width) * self.array.shape[1]).astype(np.intp)
+        return values[self.array][rows][:, columns]
+
+    def centres(self) -> np.ndarray:
+        """(n_regions, 2) centres of mass."""
+        x, y = np.meshgrid(*map(_pixel_centres, self.array.shape[::-1]))
+        labels = self.array.ravel()
+        sums = np.column_stack([np.bincount(labels, x.ravel()), np.bincount(labels, y.ravel())])
+        return sums / np.bincount(labels)[:, None]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Rectangles that may overlap. `array` is (n, 4) float32: left, top, right, bottom."""
+
+    array: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def members(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inside = (self.array[:, None, :2] <= points) & (points < self.array[:, None, 2:])
+        regions, members = np.nonzero(inside.all(axis=2))
+        return regions, members
+
+    def neighbours(self) -> np.ndarray:
+        """Pairs of windows that overlap."""
+        low = np.maximum(self.array[:, None, :2], self.array[None, :, :2])
+        high = np.minimum(self.array[:, None, 2:], self.array[None, :, 2:])
+        return np.argwhere(np.triu((low < high).all(axis=2), 1))
+
+    def paint(self, values: np.ndarray, height: int, width: int) -> np.ndarray:
+        """A pixel takes the highest value of its windows; outside them all, zero or less."""
+        picture = np.full((height, width), min(values.min(), 0), values.dtype)
+        boxes = np.rint(self.array * [width, height, width, height]).astype(int)
+        for window in np.argsort(values):
+            left, top, right, bottom = boxes[window]
+            picture[top:bottom, left:right] = values[window]
+        return picture
+
+    def centres(self) -> np.ndarray:
+        return (self.array[:, :2] + self.array[:, 2:]) / 2
+
+
+Geometry = Partition | Windows
+
+
+def geometry_of(array: np.ndarray) -> Geometry:
+    """Rebuild a geometry from its stored `array`."""
+    return Windows(array) if array.dtype.kind == "f" else Partition(array)
+
+
+def _pixel_centres(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from regionsvm.files import atomic
@@ -39,7 +40,8 @@ class CsvWriter:
     """
 
     def __init__(self, file: TextIO, header: Sequence[str]) -> None:
-        self._writer = csv.writer(file, lineterminator="\n")
+        # With lineterminator="\n", older Pythons would leave a cell's carriage return unquoted.
+        self._writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n")))
         self.write([header])
 
     def write(self, rows: Iterable[Iterable[Any]]) -> None:

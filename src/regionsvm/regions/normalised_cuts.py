@@ -1,0 +1,80 @@
+"""Multiclass normalised cuts (Yu and Shi, 2003) on a graph of superpixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from threadpoolctl import ThreadpoolController
+
+from regionsvm.errors import UserError
+from regionsvm.regions.geometry import Partition
+from regionsvm.regions.merging import merge, region_means
+from regionsvm.regions.pictures import shrink, to_lab
+from regionsvm.regions.superpixels import MAP_PIXELS, slic
+
+MAX_SEGMENTS = 100
+_NODES_A_SEGMENT = 8
+_FEWEST_NODES = 128
+# Without a floor, every small patch of a vivid colour would take a segment.
+_WEAKEST_LINK = 0.01
+_ROTATIONS = 30
+_THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class NormalisedCuts:
+    """Exactly `segments` connected regions, or one a pixel if the image has fewer pixels."""
+
+    segments: int = 16
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.segments <= MAX_SEGMENTS:
+            raise UserError(
+                f"normalised_cuts: segments must be 1 to {MAX_SEGMENTS}, not {self.segments}"
+            )
+
+    def divide(self, image: np.ndarray) -> Partition:
+        lab = to_lab(shrink(image, MAP_PIXELS))
+        nodes = slic(lab, max(_FEWEST_NODES, _NODES_A_SEGMENT * self.segments))
+        if len(nodes) <= self.segments:
+            return nodes
+        # Even images have equal eigenvalues, where the last bit decides the eigenvectors.
+        with _THREADS.limit(limits=1, user_api="blas"):
+            memberships = soft_cut(affinities(nodes, lab), self.segments)
+        # A cluster may be empty or in pieces. These features make `merge` assemble the pieces
+        # first, and then give the smallest to their neighbours.
+        clusters = np.eye(self.segments)[memberships.argmax(axis=1)]
+        return merge(nodes, clusters + 1e-3 * memberships, self.segments)
+
+
+def affinities(nodes: Partition, lab: np.ndarray) -> np.ndarray:
+    """Neighbours' likeness, exp(−colour distance / its median); zero between other nodes."""
+    first, second = nodes.neighbours().T
+    colours = region_means(nodes, lab)
+    distances = np.linalg.norm(colours[first] - colours[second], axis=1)
+    weights = np.zeros((len(nodes), len(nodes)))
+    weights[first, second] = _WEAKEST_LINK + np.exp(-distances / max(np.median(distances), 1.0))
+    return weights + weights.T
+
+
+def soft_cut(weights: np.ndarray, segments: int) -> np.ndarray:
+    """(n_nodes, segments) unit rows, whose largest entries name the nodes' segments.
+
+    The relaxed problem's optima are the leading eigenvectors of D^−½ W D^−½ under any rotation.
+    Rounding to a partition alternates with finding the rotation that is nearest to it.
+    """
+    scale = weights.sum(axis=1) ** -0.5
+    leading = len(weights) - segments, len(weights) - 1
+    vectors = scipy.linalg.eigh(scale[:, None] * weights * scale, subset_by_index=leading)[1]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    # Pivoted QR picks nodes that are nearly orthogonal: a start that needs no random numbers.
+    pivots = scipy.linalg.qr(vectors.T, mode="r", pivoting=True)[1]
+    targets = vectors[pivots[:segments]].T
+    for _ in range(_ROTATIONS):
+        left, _, right = np.linalg.svd(targets)
+        memberships = vectors @ (left @ right)
+        previous, targets = targets, vectors.T @ np.eye(segments)[memberships.argmax(axis=1)]
+        if np.array_equal(previous, targets):
+            break
+    return memberships

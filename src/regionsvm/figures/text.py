@@ -10,7 +10,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TextIO
 
-from regionsvm.files import atomic
+from regionsvm.files import atomic, write_text
+
+MISSING = "–"
 
 # Leading apostrophes count too, so that a reader can tell ours from a name's own.
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?(e[+-]?\d+)?\Z)['\s]*[-+=@]", re.IGNORECASE)
@@ -32,23 +34,28 @@ _PLAIN_NAME = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 _LONGEST_NAME = 48
 
 
-class CsvWriter:
-    """Rows for an open text file (opened with `newline=""`), after `header`.
+def csv_line(cells: Iterable[Any]) -> str:
+    """One row, without its line ending.
 
     Floats keep full precision and None is an empty cell. Text that a spreadsheet would run as a
     formula gets a leading apostrophe, which `read_csv` takes off again.
     """
+    # Given another line ending, older Pythons would leave a cell's carriage return unquoted.
+    writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n")))
+    return writer.writerow(
+        ["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
+    )
+
+
+class CsvWriter:
+    """Streams `header`, then any number of rows, to a text file opened with `newline=""`."""
 
     def __init__(self, file: TextIO, header: Sequence[str]) -> None:
-        # With lineterminator="\n", older Pythons would leave a cell's carriage return unquoted.
-        self._writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n")))
+        self._file = file
         self.write([header])
 
     def write(self, rows: Iterable[Iterable[Any]]) -> None:
-        self._writer.writerows(
-            ["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-            for row in rows
-        )
+        self._file.writelines(csv_line(row) + "\n" for row in rows)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -80,6 +87,16 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels:
 
 def _markdown_cell(cell: str) -> str:
     return f"**{escape_markdown(cell)}**" if isinstance(cell, Bold) else escape_markdown(cell)
+
+
+def write_markdown(path: Path, *blocks: str) -> None:
+    """Write paragraphs and tables, leaving out empty ones."""
+    write_text(path, "\n\n".join(block.strip() for block in blocks if block) + "\n")
+
+
+def rounded(value: float | None, style: str = ".1f") -> str:
+    """A figure for a table, or a dash where there is none."""
+    return MISSING if value is None else format(value, style)
 
 
 def one_line(text: str) -> str:

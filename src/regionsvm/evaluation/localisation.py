@@ -1,0 +1,130 @@
+"""How well a model's regions find the object: the pointing game and the mask's overlap."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from regionsvm.data.dataset import POSITIVE, Boxes, Dataset
+from regionsvm.learners.base import Prediction
+from regionsvm.regions.geometry import Geometry, Windows
+
+MEASURES = ("pointing", "iou", "iou_pixels", "figure_share")
+CONTROLS = ("centre", "whole_image")
+TOLERANCE = 15  # pixels at full size
+
+# Areas are counted on this many cells a side, whatever the image's size. Common grids divide it.
+_SIDE = 240
+_CELLS = (np.arange(_SIDE, dtype=np.float32) + 0.5) / _SIDE
+_CENTRAL = np.abs(_CELLS - 0.5) < 0.5**1.5  # sides of √½, so half of the area
+_CENTRAL_BOX = _CENTRAL[:, None] & _CENTRAL
+_EVERYTHING = np.ones((_SIDE, _SIDE), bool)
+NO_CLASS, VOID = -1, -2
+
+
+def localise(
+    dataset: Dataset,
+    boxes: Boxes,
+    predictions: dict[str, Prediction],
+    offsets: np.ndarray,
+    geometries: Sequence[Geometry],
+    read_pixels: Callable[[int], np.ndarray | None] = lambda row: None,
+) -> dict[str, np.ndarray]:
+    """(n_classes, 4) `MEASURES` in percent, for each model with regions and the `CONTROLS`.
+
+    Each is a mean over a class's positive images that have a box of it, or NaN if none has.
+    Image m of `dataset` owns `geometries[m]` and rows `offsets[m]:offsets[m + 1]` of a prediction.
+    `read_pixels(m)` gives its map of class numbers, `NO_CLASS` and `VOID`, or None.
+    """
+    models = {
+        model: (prediction.evidence, prediction.figure)
+        for model, prediction in predictions.items()
+        if prediction.evidence is not None and prediction.figure is not None
+    }
+    sums = np.zeros((len(models) + len(CONTROLS), len(dataset.classes), len(MEASURES)))
+    counts = np.zeros_like(sums)
+    for row, objects in _true_objects(dataset, boxes):
+        geometry, regions = geometries[row], slice(offsets[row], offsets[row + 1])
+        centres, size = geometry.centres(), dataset.shapes[row, ::-1]
+        pixels = _on_cells(read_pixels(row))
+        for k, corners in objects.items():
+            guesses = [
+                (
+                    _hits(*centres[np.argmax(evidence[regions, k])], corners, size),
+                    _painted(geometry, figure[regions, k]),
+                )
+                for evidence, figure in models.values()
+            ]
+            guesses.append((_hits(0.5, 0.5, corners, size), _CENTRAL_BOX))
+            guesses.append((_hits(_CELLS, _CELLS[:, None], corners, size), _EVERYTHING))
+            in_boxes = _union(corners)
+            values = [
+                (hits, _iou(mask, in_boxes), _pixel_iou(mask, pixels, k), _share(mask))
+                for hits, mask in guesses
+            ]
+            known = np.isfinite(values)
+            sums[:, k] += np.where(known, values, 0)
+            counts[:, k] += known
+    means = 100 * sums / np.where(counts > 0, counts, np.nan)
+    return dict(zip([*models, *CONTROLS], means, strict=True))
+
+
+def _true_objects(dataset: Dataset, boxes: Boxes) -> Iterator[tuple[int, dict[int, list]]]:
+    """Each image with boxes of a class that it is a positive of, and those boxes by class."""
+    rows = {image: row for row, image in enumerate(dataset.images.tolist())}
+    columns = {name: k for k, name in enumerate(dataset.classes.tolist())}
+    objects: dict[int, dict[int, list]] = defaultdict(lambda: defaultdict(list))
+    for image, name, box in zip(boxes.images, boxes.classes, boxes.corners.tolist(), strict=True):
+        row, k = rows.get(image), columns.get(name)
+        if row is not None and k is not None and dataset.labels[row, k] == POSITIVE:
+            objects[row][k].append(box)
+    return iter(sorted(objects.items()))
+
+
+def _hits(x: np.ndarray | float, y: np.ndarray | float, corners: list, size: np.ndarray) -> float:
+    """The share of the points (x, y) that lie within the tolerance of a box."""
+    width, height = size.tolist()
+    near = np.False_
+    for left, top, right, bottom in corners:
+        across = width * np.maximum(np.maximum(left - x, x - right), 0)
+        down = height * np.maximum(np.maximum(top - y, y - bottom), 0)
+        near = near | (across**2 <= TOLERANCE**2 - down**2)
+    return _share(near)
+
+
+def _painted(geometry: Geometry, figure: np.ndarray) -> np.ndarray:
+    if isinstance(geometry, Windows) and figure.any():
+        # There may be a thousand windows, and those that are ground paint nothing.
+        geometry, figure = Windows(geometry.array[figure]), figure[figure]
+    return geometry.paint(figure, _SIDE, _SIDE) if figure.any() else ~_EVERYTHING
+
+
+def _union(corners: list) -> np.ndarray:
+    """The cells inside any box. The smallest box still takes one."""
+    inside = np.zeros((_SIDE, _SIDE), bool)
+    for box in corners:
+        left, top, right, bottom = (max(0, round(edge * _SIDE)) for edge in box)
+        left, top = min(left, _SIDE - 1), min(top, _SIDE - 1)
+        inside[top : max(bottom, top + 1), left : max(right, left + 1)] = True
+    return inside
+
+
+def _on_cells(pixels: np.ndarray | None) -> np.ndarray | None:
+    if pixels is None:
+        return None
+    rows, columns = ((_CELLS * length).astype(np.intp) for length in pixels.shape)
+    return pixels[rows][:, columns]
+
+
+def _share(mask: np.ndarray | np.bool_) -> float:
+    return np.count_nonzero(mask) / mask.size
+
+
+def _iou(mask: np.ndarray, truth: np.ndarray) -> float:
+    return np.count_nonzero(mask & truth) / np.count_nonzero(mask | truth)
+
+
+def _pixel_iou(mask: np.ndarray, pixels: np.ndarray | None, k: int) -> float:
+    if pixels is None or not (truth := pixels == k).any():
+        return np.nan
+    return _iou(mask & (pixels != VOID), truth)

@@ -1,0 +1,85 @@
+"""One plot of all ablations: each variant's mAP on the left, its gain on the right."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from regionsvm.evaluation.uncertainty import Estimate
+from regionsvm.figures import published
+from regionsvm.figures.canvas import GREY, canvas, model_colours, shortened
+from regionsvm.figures.estimates import Estimates
+from regionsvm.figures.published import BASELINE
+
+_MARKERS = {BASELINE: "s", "rblsvm": "o", "rblsvm_v": "D"}
+_COLOURS = model_colours(_MARKERS)
+_ROW_INCHES = 0.29
+
+
+def draw_ablations(
+    groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, path: Path
+) -> None:
+    """`groups` holds each group's name and labelled variants. The first is joined as a ladder."""
+    n_rows = sum(len(variants) + 1 for _, variants in groups)
+    runs = [run for _, variants in groups for _, run in variants]
+    models = [model for model in _MARKERS if any((model, "") in run for run in runs)]
+    with canvas(path, size=(11, 1.4 + _ROW_INCHES * n_rows)) as figure:
+        maps, gains = figure.subplots(1, 2, sharey=True, width_ratios=[5, 2])
+        headings, labels = [], []
+        for number, (group, variants) in enumerate(groups):
+            headings.append(len(labels))
+            for place, model in enumerate(models):
+                first = len(labels) + 1 + 0.3 * (place - (len(models) - 1) / 2)
+                for axes, baseline in ((maps, ""), (gains, BASELINE)):
+                    dots = {
+                        first + row: run[model, baseline]
+                        for row, (_, run) in enumerate(variants)
+                        if (model, baseline) in run
+                    }
+                    _draw_dots(axes, model, dots, joined=number == 0)
+            labels += [group, *(label for label, _ in variants)]
+        maps.set_yticks(range(n_rows), [shortened(label, 56) for label in labels])
+        maps.set_ylim(n_rows - 0.3, -0.5)
+        for row in headings:
+            maps.get_yticklabels()[row].set_fontweight("bold")
+        for axes in (maps, gains):
+            axes.grid(axis="x")
+            axes.margins(x=0.1)
+            axes.tick_params(axis="y", length=0)
+            axes.spines["left"].set_visible(False)
+            for row in range(n_rows):
+                if row not in headings:
+                    axes.axhspan(row - 0.46, row + 0.46, color="#f4f4f4", linewidth=0, zorder=0)
+        gains.axvline(0, color=GREY, linewidth=0.8)
+        maps.set_xlabel("Test mAP (%), with 95% bootstrap interval")
+        gains.set_xlabel(f"Gain over {BASELINE}, with paired interval")
+        if origin == "voc2007":
+            _mark_published(maps, published.MAPS[BASELINE], BASELINE, "right")
+            _mark_published(maps, published.MAPS["rblsvm"], "rblsvm", "left")
+            _mark_published(gains, published.gain("rblsvm")[0], "rblsvm", "center")
+        keys = [Line2D([], [], color=_COLOURS[one], marker=_MARKERS[one]) for one in models]
+        title = published.caveat(origin)
+        figure.legend(keys, models, loc="outside lower center", ncols=len(_MARKERS), title=title)
+
+
+def _draw_dots(axes: Axes, model: str, dots: dict[float, Estimate], joined: bool) -> None:
+    colour, values = _COLOURS[model], [estimate.map for estimate in dots.values()]
+    if joined:
+        axes.plot(values, list(dots), color=colour, linewidth=0.7, alpha=0.4)
+    axes.plot(values, list(dots), _MARKERS[model], color=colour, markersize=4)
+    for row, estimate in dots.items():
+        end = estimate.map
+        if estimate.low is not None and estimate.high is not None:
+            axes.plot([estimate.low, estimate.high], [row, row], color=colour, linewidth=1)
+            end = estimate.high
+        text = format(estimate.map, "+.1f" if estimate.baseline else ".1f")
+        axes.annotate(
+            text, (end, row), (4, 0), textcoords="offset points", va="center", size=7, color=colour
+        )
+
+
+def _mark_published(axes: Axes, value: float, model: str, side: str) -> None:
+    colour = _COLOURS[model]
+    axes.axvline(value, color=colour, linestyle="--", linewidth=0.8, zorder=1)
+    place = axes.get_xaxis_transform()
+    axes.text(value, 1, f"published {value}", transform=place, ha=side, va="bottom", color=colour)

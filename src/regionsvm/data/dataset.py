@@ -27,6 +27,7 @@ class Dataset:
     folds : (n,) int, the fold of model selection in which an image is held out, or −1.
         Test images have −1. With one fold, val has 0 and train −1.
     labels : (n, n_classes) int8
+    annotations : absolute path of the folder of XML files or the COCO file with true boxes, or ""
     """
 
     root: Path
@@ -39,6 +40,7 @@ class Dataset:
     splits: np.ndarray
     folds: np.ndarray
     labels: np.ndarray
+    annotations: str = ""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -58,6 +60,7 @@ class Dataset:
     def load(cls, path: Path) -> "Dataset":
         with np.load(path) as stored:
             fields = dict(stored)
+        fields["annotations"] = str(fields["annotations"])
         return cls(Path(str(fields.pop("root"))), str(fields.pop("origin")), **fields)
 
 

@@ -1,0 +1,96 @@
+"""The region-based latent SVM's score function (Eq. 1–6)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regionsvm.bags import Bags
+from regionsvm.models.inference import Labelling, infer
+from regionsvm.models.products import project
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The model's form. The defaults are the paper's.
+
+    Each state's weights are written as a shared part and a contrast, wₖ = s/√K + ρ Σⱼ codeₖⱼ dⱼ,
+    and ½‖s‖² + ½ Σⱼ ‖dⱼ‖² is the regulariser.
+
+    Attributes
+    ----------
+    n_states : K
+    contrast : ρ. Below 1, the states' weights are drawn together.
+    ground : "free" or "shared". With "free" the code is an orthonormal basis of the contrasts, so
+        ρ = 1 regularises exactly as Eq. 7 does. With "shared" state 0 has no contrast of its own.
+    shared_input : s scores the sum of the "regions", as in the paper, or the bag's "whole".
+    pairwise : λ, or None to learn it.
+    pairwise_scale : what ψ is multiplied by while λ is learned, which scales λ's regulariser by
+        its inverse square. None is one over the mean total edge weight of an image.
+    figure_cost : what an image loses if none of its regions is in state 0, and in proportion
+        where some are.
+    """
+
+    n_states: int = 2
+    contrast: float = 1.0
+    ground: str = "free"
+    shared_input: str = "regions"
+    pairwise: float | None = None
+    pairwise_scale: float | None = None
+    figure_cost: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, valid, rule in [
+            ("n_states", self.n_states in range(1, 33), "a whole number from 1 to 32"),
+            ("contrast", self.contrast > 0, "positive"),
+            ("ground", self.ground in ("free", "shared"), "'free' or 'shared'"),
+            ("shared_input", self.shared_input in ("regions", "whole"), "'regions' or 'whole'"),
+            ("pairwise", self.pairwise is None or self.pairwise <= 0, "None, or zero or less"),
+            ("pairwise_scale", self.pairwise_scale is None or self.pairwise_scale > 0, "positive"),
+            ("figure_cost", self.figure_cost >= 0, "zero or more"),
+        ]:
+            if not valid:
+                raise ValueError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
+
+    def code(self) -> np.ndarray:
+        """(K, K − 1): how much of each contrast each state has."""
+        if self.ground == "shared":
+            return self.contrast * np.eye(self.n_states)[:, 1:]
+        states, j = np.arange(self.n_states)[:, None], np.arange(1, self.n_states)
+        helmert = (j * (states == j) - (states < j)) / np.sqrt(j * (j + 1))
+        return self.contrast * helmert
+
+    def state_costs(self) -> np.ndarray:
+        return self.figure_cost * (np.arange(self.n_states) > 0)
+
+
+@dataclass(frozen=True)
+class LatentModel:
+    """f(X) = max over Z of Σᵢ (w_zᵢ·xᵢ − cost_zᵢ / N) + λψ(Z) + whole_weights·whole + bias.
+
+    The last state is "figure".
+    """
+
+    weights: np.ndarray  # (n_states, n_features)
+    state_costs: np.ndarray
+    pairwise: float
+    whole_weights: np.ndarray  # empty unless the shared part scores `whole`
+    bias: float
+    history: np.ndarray  # (n_rounds, 2): Eq. 7's objective, and the convex step's relative gap
+
+    def unary(self, bags: Bags) -> np.ndarray:
+        return project(bags.features, bags.rows, self.weights) - region_costs(
+            bags, self.state_costs
+        )
+
+    def score(self, bags: Bags, unary: np.ndarray) -> tuple[np.ndarray, Labelling]:
+        labelling = infer(bags, unary, self.pairwise)
+        scores = labelling.unary + self.pairwise * labelling.cuts + self.bias
+        if len(self.whole_weights):
+            scores += project(bags.whole, np.arange(len(bags)), self.whole_weights[None])[:, 0]
+        return scores, labelling
+
+
+def region_costs(bags: Bags, state_costs: np.ndarray) -> np.ndarray | float:
+    if not state_costs.any():
+        return 0.0
+    return np.repeat(state_costs / bags.sizes[:, None], bags.sizes, axis=0)

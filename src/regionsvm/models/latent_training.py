@@ -1,0 +1,180 @@
+"""Training the region-based latent SVM (section 3.2, Eq. 7–11).
+
+EM alternates between fixing the positives' states (Eq. 11) and solving the convex problem that
+is left. That problem has a constraint for every labelling of every negative (Eq. 10), so it is
+solved by cutting planes: solve on a working set, find each negative's best labelling, add those
+that are violated, and stop when the duality gap over all labellings is small.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regionsvm.bags import Bags, offsets_of, ranges
+from regionsvm.models.inference import evaluate, infer
+from regionsvm.models.latent import LatentModel, Structure, region_costs
+from regionsvm.models.linear import NotConverged, warn_of_gap
+from regionsvm.models.products import instance_sums, project, squared_norms
+from regionsvm.models.rows import frozen
+from regionsvm.models.solver import Constraints, Objective, Solution, solve
+from regionsvm.models.working_set import WorkingSet
+
+MAX_CUTTING_ROUNDS = 300
+NEAR_MARGIN = -1.25  # negatives that score less are looked at again only to confirm the gap
+
+
+class SharedPart(NamedTuple):
+    """The part of Φ that no labelling changes. It is the same for every class."""
+
+    rows: np.ndarray
+    norms: np.ndarray
+
+    @classmethod
+    def of(cls, bags: Bags, source: str, n_states: int) -> "SharedPart":
+        rows = bags.whole if source == "whole" else instance_sums(bags)
+        rows *= np.float32(n_states**-0.5)
+        return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))))
+
+
+class LatentTrainer:
+    """Fits one class; `signs` is 0 for bags to leave out.
+
+    The negatives' constraints hold whatever C, λ and the start, so later fits reuse them.
+    """
+
+    def __init__(self, bags: Bags, signs: np.ndarray, seed: int) -> None:
+        self.bags, self.signs, self.seed = bags, signs.astype(float), seed
+        self.offsets = offsets_of(bags.sizes)
+        self.positives = np.flatnonzero(signs > 0)
+        self.states = np.zeros(self.offsets[-1], np.int8)
+        self.scores, self.cuts = np.zeros(len(bags)), np.zeros(len(bags))
+        self.structure: Structure | None = None
+
+    def fit(
+        self,
+        start: np.ndarray,
+        shared: SharedPart,
+        structure: Structure,
+        objective: Objective,
+        rounds: int | None,
+    ) -> LatentModel:
+        """Run EM from the states `start`, for `rounds` convex steps or until it gains no more."""
+        self.shared = shared
+        self._begin(start, structure)
+        history: list[tuple[float, float]] = []
+        for _ in range(rounds or 100):
+            solution, value, gap = self._convex_step(objective)
+            previous = min((earlier for earlier, _ in history), default=np.inf)
+            history.append((value, gap))
+            # Within the gap the objective can rise, so the last round need not be the best.
+            if value < previous:
+                best = solution
+            if previous - value <= objective.tol * value:
+                break
+            self._constrain(self.positives)
+        else:
+            if rounds is None:
+                warnings.warn("EM still gained after 100 rounds.", NotConverged, stacklevel=2)
+        warn_of_gap(max(gap for _, gap in history), objective.tol)
+        return self._model(best, structure, np.array(history))
+
+    def _begin(self, start: np.ndarray, structure: Structure) -> None:
+        self.code, self.state_costs = structure.code(), structure.state_costs()
+        self.fixed_pairwise = structure.pairwise or 0.0
+        self.cut_scale = 0.0
+        if structure.pairwise is None:
+            total = self.bags[self.signs != 0].graph()[1].sum(dtype=float)
+            usual = np.count_nonzero(self.signs) / total if total else 0.0
+            self.cut_scale = structure.pairwise_scale or usual
+        images = self.positives
+        if self.structure != replace(structure, pairwise=0.0):
+            self.structure = replace(structure, pairwise=0.0)
+            self.working = WorkingSet(len(self.bags), self.code.shape[1], self.bags.n_features)
+            images = np.flatnonzero(self.signs)
+        self.states[:] = start
+        no_unary = np.zeros((len(start), structure.n_states))
+        self.cuts = evaluate(self.bags, no_unary, self.states).cuts
+        self._constrain(images)
+
+    def _convex_step(self, objective: Objective) -> tuple[Solution, float, float]:
+        """Return the solution, Eq. 7's objective with the positives' best states, and the gap."""
+        negative = self.signs < 0
+        gap = 1.0
+        for _ in range(MAX_CUTTING_ROUNDS):
+            # Solving far beyond what the missing constraints allow would be wasted.
+            closeness = max(objective.tol / 2, min(gap / 5, 0.1))
+            solution = self._solve(replace(objective, tol=closeness))
+            near = negative & (self.scores > NEAR_MARGIN)
+            self.scores[self.positives] = 1 - solution.violations[self.positives]
+            for group in (near, negative & ~near):
+                self._relabel(np.flatnonzero(group), solution)
+                primal = solution.regulariser + objective.total_loss(self.signs, self.scores)
+                gap = 1 - solution.dual / primal
+                if gap > objective.tol:
+                    break
+            else:
+                break
+            # Leave out the many labellings that would each close very little of the gap.
+            missed = negative * (objective.of(1 + self.scores) - objective.of(solution.violations))
+            if not missed.max() > 0 and solution.gap > closeness:
+                break
+            self._constrain(np.flatnonzero(missed > max(missed.sum(), 0) / (4 * near.sum() + 4)))
+        self._relabel(self.positives, solution)
+        value = solution.regulariser + objective.total_loss(self.signs, self.scores)
+        return solution, value, gap
+
+    def _solve(self, objective: Objective) -> Solution:
+        working = self.working
+        images, cuts, alpha = map(working.column, ("image", "cut", "alpha"))
+        fixed = self.fixed_pairwise * cuts - working.column("cost")
+        problem = Constraints(
+            shared=self.shared.rows,
+            shared_norms=self.shared.norms,
+            signs=self.signs,
+            first=working.first,
+            own=working.vectors,
+            rows=working.column("slot"),
+            norms=working.column("norm"),
+            margins=1 - self.signs[images] * fixed,
+            cuts=cuts * self.cut_scale,
+        )
+        solution = solve(problem, working.vectors.shape[1], alpha, objective, self.seed)
+        working.prune(alpha, protected=self.signs > 0)
+        return solution
+
+    def _relabel(self, images: np.ndarray, solution: Solution) -> None:
+        """Eq. 6: set the best states of `images`, and their scores."""
+        bags, pairwise = self.bags[images], self._pairwise(solution)
+        base = project(self.shared.rows, images, solution.shared[None])[:, 0] + solution.bias
+        contrasts = project(bags.features, bags.rows, solution.own.reshape(-1, bags.n_features))
+        unary = contrasts @ self.code.T - region_costs(bags, self.state_costs)
+        floors = np.where(self.signs[images] < 0, -1 - base, -np.inf)
+        labelling = infer(bags, unary, pairwise, floors)
+        self.states[self._regions(images)] = labelling.states
+        self.cuts[images] = labelling.cuts
+        self.scores[images] = base + labelling.unary + pairwise * labelling.cuts
+
+    def _constrain(self, images: np.ndarray) -> None:
+        """Put the present states of `images` in the working set; a positive's replace its last."""
+        bags, states = self.bags[images], self.states[self._regions(images)]
+        costs = np.add.reduceat(self.state_costs[states], offsets_of(bags.sizes)[:-1]) / bags.sizes
+        replacing = self.signs[images] > 0
+        self.working.add(images, bags, self.code[states], self.cuts[images], costs, replacing)
+
+    def _regions(self, images: np.ndarray) -> np.ndarray:
+        return ranges(self.offsets[images], self.offsets[images + 1])
+
+    def _pairwise(self, solution: Solution) -> float:
+        return self.fixed_pairwise + self.cut_scale * solution.pairwise
+
+    def _model(self, solution: Solution, structure: Structure, history: np.ndarray) -> LatentModel:
+        shared = solution.shared * np.float32(structure.n_states**-0.5)
+        weights = self.code @ solution.own.reshape(-1, self.bags.n_features)
+        if structure.shared_input == "regions":
+            weights, shared = weights + shared, shared[:0]
+        pairwise = self._pairwise(solution)
+        return LatentModel(
+            weights.astype(np.float32), self.state_costs, pairwise, shared, solution.bias, history
+        )

@@ -1,0 +1,243 @@
+"""The convex problem under every SVM here, solved by block ascent in the dual.
+
+    minimise  ½‖β‖² + Σₘ cₘ loss(ξₘ)    with loss(ξ) = ξ or ξ²,
+    such that yₘ β·Φⱼ ≥ marginⱼ − ξₘ and ξₘ ≥ 0, for each constraint j of block m.
+
+A block is an image, and all its constraints share one slack (Eq. 8). An ordinary SVM has one
+constraint a block. Φⱼ has four parts, and β = (shared, own, bias, pairwise) has the same:
+
+    the block's row of `shared` | the constraint's row of `own` | a constant | its `cut`
+
+The constant makes the bias a regularised weight, as in LIBLINEAR. The dual has αⱼ ≥ 0 with
+Aₘ = Σⱼ αⱼ and β = Σⱼ αⱼ yₘ Φⱼ, except that the pairwise weight is clipped at zero to keep λ ≤ 0:
+
+    maximise  Σⱼ αⱼ marginⱼ − ½‖β‖² − Σₘ Aₘ²/4cₘ   (squared hinge)
+              Σⱼ αⱼ marginⱼ − ½‖β‖²  with Aₘ ≤ cₘ   (hinge)
+
+A visit to a block moves weight from its least to its most violated constraint, which leaves Aₘ
+alone, and then steps along the most violated one.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionsvm.compiled import compiled
+from regionsvm.models.rows import row_add, row_dot
+
+MAX_EPOCHS = 2000
+_BIAS, _PAIRWISE = 0, 1
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Eq. 7's loss and its weight, and how closely to minimise it."""
+
+    C: float = 1.0
+    loss: str = "squared_hinge"
+    positive_weight: float = 1.0
+    intercept_scaling: float = 1.0
+    tol: float = 0.01
+
+    def __post_init__(self) -> None:
+        if self.loss not in ("hinge", "squared_hinge"):
+            raise ValueError(f"loss must be 'hinge' or 'squared_hinge', not {self.loss!r}.")
+        for name in ("C", "positive_weight", "tol"):
+            if not 0 < getattr(self, name) < np.inf:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)!r}.")
+
+    @property
+    def squared(self) -> bool:
+        return self.loss == "squared_hinge"
+
+    def costs(self, signs: np.ndarray) -> np.ndarray:
+        return float(self.C) * np.where(signs > 0, self.positive_weight, 1.0)
+
+    def of(self, violations: np.ndarray) -> np.ndarray:
+        return np.maximum(violations, 0) ** (1 + self.squared)
+
+    def total_loss(self, signs: np.ndarray, scores: np.ndarray) -> float:
+        return float((self.costs(signs) * self.of(1 - signs * scores))[signs != 0].sum())
+
+
+class Constraints(NamedTuple):
+    """Block m owns constraints `first[m]:first[m + 1]`, and may own none."""
+
+    shared: np.ndarray  # (n_blocks, n_shared) float32; may have no columns
+    shared_norms: np.ndarray  # (n_blocks,) squared
+    signs: np.ndarray  # (n_blocks,) float64
+    first: np.ndarray
+    own: Any  # a matrix from `rows_of`
+    rows: np.ndarray  # (n_constraints,) into `own`
+    norms: np.ndarray  # (n_constraints,) squared, of those rows
+    margins: np.ndarray
+    cuts: np.ndarray
+
+
+class Solution(NamedTuple):
+    shared: np.ndarray
+    own: np.ndarray
+    bias: float
+    pairwise: float
+    regulariser: float
+    primal: float
+    dual: float
+    violations: np.ndarray  # each block's highest, or −∞ without constraints
+
+    @property
+    def gap(self) -> float:
+        return 1 - self.dual / self.primal
+
+
+def solve(
+    problem: Constraints, width: int, alpha: np.ndarray, objective: Objective, seed: int
+) -> Solution:
+    """Ascend from `alpha`, in place, until the relative duality gap is at most `objective.tol`.
+
+    `width` is the number of columns of `problem.own`. The caller checks the returned gap.
+    """
+    costs = objective.costs(problem.signs)
+    sizes = np.diff(problem.first)
+    if not objective.squared:
+        totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), alpha, len(sizes))
+        alpha *= np.repeat(costs / np.maximum(totals, costs), sizes)
+    weights = (
+        np.zeros(problem.shared.shape[1], np.float32),
+        np.zeros(width, np.float32),
+        np.zeros(2),
+    )
+    constant = float(objective.intercept_scaling)
+    _accumulate(problem, alpha, constant, *weights)
+    violations = np.full(len(sizes), -np.inf)
+    arguments = (problem, costs, objective.squared, constant, alpha, *weights, violations)
+    random = np.random.default_rng(seed)
+    everyone = active = np.flatnonzero(sizes)
+    for epoch in range(1, MAX_EPOCHS + 1):
+        active, gap, loss = _sweep(*arguments, random.permutation(active), True)
+        # That gap was summed on the move and leaves out easy blocks, so it only prompts a check.
+        if gap > objective.tol * (loss + _regulariser(*weights)) and epoch % 20:
+            continue
+        active, gap, loss = _sweep(*arguments, everyone, False)
+        primal = loss + _regulariser(*weights)
+        if gap <= objective.tol * primal:
+            break
+    shared, own, extra = weights
+    return Solution(
+        shared,
+        own,
+        float(extra[_BIAS] * constant),
+        min(float(extra[_PAIRWISE]), 0.0),
+        primal - loss,
+        primal,
+        primal - gap,
+        violations,
+    )
+
+
+def _regulariser(shared: np.ndarray, own: np.ndarray, extra: np.ndarray) -> float:
+    # Not BLAS, whose sums depend on the number of threads.
+    squares = np.square(shared).sum(dtype=float) + np.square(own).sum(dtype=float)
+    return float(squares + extra[_BIAS] ** 2 + min(extra[_PAIRWISE], 0) ** 2) / 2
+
+
+@compiled
+def _accumulate(
+    problem: Constraints,
+    alpha: np.ndarray,
+    constant: float,
+    shared: np.ndarray,
+    own: np.ndarray,
+    extra: np.ndarray,
+) -> None:
+    for block in range(len(problem.signs)):
+        total = 0.0
+        for j in range(problem.first[block], problem.first[block + 1]):
+            if alpha[j] > 0:
+                signed = problem.signs[block] * alpha[j]
+                row_add(problem.own, problem.rows[j], signed, own)
+                extra[_PAIRWISE] += signed * problem.cuts[j]
+                total += signed
+        if total != 0:
+            row_add(problem.shared, block, total, shared)
+            extra[_BIAS] += total * constant
+
+
+@compiled
+def _sweep(
+    problem: Constraints,
+    costs: np.ndarray,
+    squared: bool,
+    constant: float,
+    alpha: np.ndarray,
+    shared: np.ndarray,
+    own: np.ndarray,
+    extra: np.ndarray,
+    violations: np.ndarray,
+    blocks: np.ndarray,
+    update: bool,
+) -> tuple[np.ndarray, float, float]:
+    """Visit `blocks`. Return those worth another visit, their duality gap and their loss."""
+    shared_rows, shared_norms, signs, first, own_rows, rows, norms, margins, cuts = problem
+    has_shared = len(shared) > 0
+    scratch = np.zeros(len(own), np.float32)
+    kept = np.empty(len(blocks), np.int64)
+    n_kept, gap, loss = 0, 0.0, 0.0
+    for block in blocks:
+        sign, cost = signs[block], costs[block]
+        base = extra[_BIAS] * constant
+        if has_shared:
+            base += row_dot(shared_rows, block, shared)
+        pairwise = min(extra[_PAIRWISE], 0.0)
+        most = least = -1
+        highest, lowest, total = -np.inf, np.inf, 0.0
+        for j in range(first[block], first[block + 1]):
+            score = base + row_dot(own_rows, rows[j], own) + pairwise * cuts[j]
+            violation = margins[j] - sign * score
+            if violation > highest:
+                most, highest = j, violation
+            if alpha[j] > 0:
+                total += alpha[j]
+                gap -= alpha[j] * violation
+                if violation < lowest:
+                    least, lowest = j, violation
+        violations[block] = highest
+        slack = max(highest, 0.0)
+        block_loss = cost * (slack * slack if squared else slack)
+        loss += block_loss
+        gap += block_loss + (total * total / (4 * cost) if squared else 0.0)
+        if total > 0 or highest > -0.1:
+            kept[n_kept] = block
+            n_kept += 1
+        if not update or (total == 0 and highest <= 0):
+            continue
+
+        norm = norms[most] + cuts[most] ** 2
+        moved = 0.0
+        if least >= 0 and highest > lowest:
+            row_add(own_rows, rows[most], 1.0, scratch)
+            product = row_dot(own_rows, rows[least], scratch) + cuts[most] * cuts[least]
+            row_add(own_rows, rows[most], -1.0, scratch)
+            distance = max(norm + norms[least] + cuts[least] ** 2 - 2 * product, 1e-12)
+            moved = min(alpha[least], (highest - lowest) / distance)
+            alpha[least] -= moved
+            alpha[most] += moved
+            highest -= moved * (norm - product)
+            row_add(own_rows, rows[least], -sign * moved, own)
+            extra[_PAIRWISE] -= sign * moved * cuts[least]
+
+        curvature = max(norm + shared_norms[block] + constant * constant, 1e-12)
+        if squared:
+            step = (highest - total / (2 * cost)) / (curvature + 1 / (2 * cost))
+        else:
+            step = min(highest / curvature, cost - total)
+        step = max(step, -alpha[most])
+        alpha[most] += step
+        if moved + step != 0:
+            row_add(own_rows, rows[most], sign * (moved + step), own)
+            extra[_PAIRWISE] += sign * (moved + step) * cuts[most]
+        if step != 0:
+            extra[_BIAS] += sign * step * constant
+            if has_shared:
+                row_add(shared_rows, block, sign * step, shared)
+    return kept[:n_kept], gap, loss

@@ -7,6 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from regionsvm.errors import UserError
+from regionsvm.features.dinov2_weights import checksum_of, weights_folder
 from regionsvm.features.patches import Patches, lattice
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -24,14 +26,20 @@ class Dinov2:
     weights: str = "facebook/dinov2-small"
     tokens: int = 400
     precision: str = "float32"
+    checksum: str | None = None
 
     @cached_property
     def network(self) -> Any:
+        folder = weights_folder(self.weights)
+        if self.checksum and checksum_of(folder) != self.checksum:
+            raise UserError(f"The weights in {folder} differ from those that were trained with.")
         import torch
         from transformers import AutoModel
+        from transformers.utils import logging
 
+        logging.disable_progress_bar()
         network = AutoModel.from_pretrained(
-            self.weights,
+            folder,
             dtype=getattr(torch, self.precision),
             use_safetensors=True,
             trust_remote_code=False,

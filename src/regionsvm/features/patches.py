@@ -1,5 +1,6 @@
 """What every descriptor returns: local descriptors and where they were taken."""
 
+import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,3 +29,8 @@ def lattice(rows: int, columns: int) -> np.ndarray:
     """Centres of a regular grid's cells, row by row, as `Patches.points`."""
     x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
     return np.column_stack([x.ravel(), y.ravel()]).astype(np.float32)
+
+
+def random_for(image: np.ndarray, seed: int) -> np.random.Generator:
+    """A generator that depends on the pixels, so that a renamed file gets the same patches."""
+    return np.random.default_rng([seed, zlib.crc32(np.ascontiguousarray(image).data)])

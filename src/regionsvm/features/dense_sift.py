@@ -1,0 +1,141 @@
+"""SIFT on a lattice, read from orientation maps that all patches of one scale share.
+
+At each scale the image is resized so that a SIFT cell is four pixels wide. Every pixel votes once
+into the map of cells, and a descriptor is then a 4×4 window of that map. Lowe's Gaussian window
+is applied a cell at a time, the approximation that VLFeat calls a flat window.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from regionsvm.compiled import compiled
+from regionsvm.features.patches import Patches, random_for
+
+CELL, CELLS, ORIENTATIONS = 4, 4, 8
+LENGTH = CELLS * CELLS * ORIENTATIONS
+_FALL_OFF = np.exp(-((np.arange(CELLS) - 1.5) ** 2) / 8)
+_WINDOW = np.outer(_FALL_OFF, _FALL_OFF).repeat(ORIENTATIONS).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class DenseSift:
+    """Patches a quarter of their width apart, in `scales` widths that grow by √2 from `smallest`.
+
+    Descriptors are whole numbers of norm 512 in OpenCV's layout. `patches` keeps a random subset,
+    `root` makes them RootSIFT, and those with a mean gradient under `flat` grey levels are zero.
+    """
+
+    patches: int = 8000
+    smallest: float = 16
+    scales: int = 4
+    blur: float = 0.6
+    root: bool = True
+    flat: float = 0.5
+    seed: int = 0
+
+    def describe(self, image: np.ndarray) -> Patches:
+        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        widths = self.smallest * 2 ** (np.arange(self.scales) / 2)
+        maps = [orientation_map(grey, width, self.blur) for width in widths]
+        counts = [(cells.shape[0] - CELLS + 1) * (cells.shape[1] - CELLS + 1) for cells in maps]
+        kept = np.zeros(sum(counts), bool)
+        random = random_for(grey, self.seed)
+        kept[random.choice(len(kept), min(self.patches, len(kept)), False, shuffle=False)] = True
+        points = np.empty((kept.sum(), 2), np.float32)
+        descriptors = np.empty((len(points), LENGTH), np.float32)
+        floor = self.flat * CELL**2 * float(_WINDOW.sum()) / ORIENTATIONS
+        done = 0
+        for cells, chosen in zip(maps, np.split(kept, np.cumsum(counts)[:-1]), strict=True):
+            places = np.flatnonzero(chosen)
+            _read(cells, places, _WINDOW, floor, self.root, points[done:], descriptors[done:])
+            done += len(places)
+        return Patches(points, descriptors)
+
+
+def orientation_map(grey: np.ndarray, width: float, blur: float) -> np.ndarray:
+    """(rows, columns, 8) gradient histograms of the cells of patches `width` pixels wide."""
+    rows, columns = (max(CELLS, round(side * CELLS / width)) for side in grey.shape)
+    pixels = grey.astype(np.float32)
+    pixels = cv2.resize(pixels, (columns * CELL, rows * CELL), interpolation=cv2.INTER_AREA)
+    if blur:
+        pixels = cv2.GaussianBlur(pixels, (0, 0), blur)
+    right = cv2.Sobel(pixels, cv2.CV_32F, 1, 0, ksize=1, scale=0.5)
+    up = cv2.Sobel(pixels, cv2.CV_32F, 0, 1, ksize=1, scale=-0.5)
+    cells = np.zeros((rows + 2, (columns + 2) * ORIENTATIONS), np.float32)
+    _vote(*cv2.cartToPolar(right, up), cells)
+    return np.ascontiguousarray(cells.reshape(rows + 2, -1, ORIENTATIONS)[1:-1, 1:-1])
+
+
+@compiled
+def _vote(magnitudes: np.ndarray, angles: np.ndarray, cells: np.ndarray) -> None:
+    """Share each gradient between two orientations and four cells. `cells` has a border of one."""
+    one = np.float32(1)
+    width = magnitudes.shape[1]
+    pixels = np.zeros((width + 2 * CELL, ORIENTATIONS), np.float32)
+    line = np.empty(cells.shape[1], np.float32)
+    for y in range(len(magnitudes)):
+        for x in range(width):
+            position = angles[y, x] * np.float32(ORIENTATIONS / (2 * np.pi))
+            lower = np.uint32(position)
+            upper_share = magnitudes[y, x] * (position - np.float32(lower))
+            pixels[x + CELL, lower & 7] = magnitudes[y, x] - upper_share
+            pixels[x + CELL, (lower + 1) & 7] = upper_share
+        flat = pixels.ravel()
+        for entry in range(len(line)):
+            line[entry] = 0
+        for column in range(1, len(line) // ORIENTATIONS - 1):
+            near = flat[(column * CELL - CELL // 2) * ORIENTATIONS :]
+            out = line[column * ORIENTATIONS :]
+            for o in range(ORIENTATIONS):
+                out[o] = (
+                    np.float32(0.125) * (near[o] + near[o + 56])
+                    + np.float32(0.375) * (near[o + 8] + near[o + 48])
+                    + np.float32(0.625) * (near[o + 16] + near[o + 40])
+                    + np.float32(0.875) * (near[o + 24] + near[o + 32])
+                )
+        for entry in range(len(flat)):
+            flat[entry] = 0
+        place = np.float32((y + 0.5) / CELL + 0.5)
+        above, below = cells[int(place)], cells[int(place) + 1]
+        share = place - np.float32(int(place))
+        for entry in range(len(line)):
+            above[entry] += (one - share) * line[entry]
+            below[entry] += share * line[entry]
+
+
+@compiled
+def _read(
+    cells: np.ndarray,
+    places: np.ndarray,
+    window: np.ndarray,
+    floor: float,
+    root: bool,
+    points: np.ndarray,
+    descriptors: np.ndarray,
+) -> None:
+    """Cut out the descriptors at `places`, and normalise, clip and normalise again as Lowe does."""
+    rows, columns = cells.shape[:2]
+    flat, run = cells.ravel(), CELLS * ORIENTATIONS
+    for n in range(len(places)):
+        top, left = divmod(places[n], columns - CELLS + 1)
+        points[n, 0], points[n, 1] = (left + CELLS / 2) / columns, (top + CELLS / 2) / rows
+        out = descriptors[n]
+        for row in range(CELLS):
+            source, target = flat[((top + row) * columns + left) * ORIENTATIONS :], out[row * run :]
+            for k in range(run):
+                target[k] = source[k]
+        total = squares = np.float32(0)
+        for k in range(len(out)):
+            out[k] *= window[k]
+            total += out[k]
+            squares += out[k] * out[k]
+        ceiling, norm = np.float32(0.2) * np.sqrt(squares), np.float32(0)
+        for k in range(len(out)):
+            value = out[k] if out[k] < ceiling else ceiling
+            out[k] = np.sqrt(value) if root else value
+            norm += out[k] * out[k]
+        scale = np.float32(512) / np.sqrt(norm) if total > floor else np.float32(0)
+        for k in range(len(out)):
+            out[k] = np.rint(out[k] * scale)

@@ -1,0 +1,116 @@
+"""Fisher vectors (Perronnin, Sánchez and Mensink, 2010), before their normalisation."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from regionsvm.compiled import compiled
+from regionsvm.features.patches import Patches
+from regionsvm.features.words import k_means, principal_axes
+from regionsvm.regions.geometry import Geometry
+
+NEGLIGIBLE = np.float32(np.log(1e-3))  # a component this much less likely than the best is skipped
+BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Fisher:
+    """PCA to `dimensions`, then a diagonal Gaussian mixture. `position` appends x and y."""
+
+    components: int = 64
+    dimensions: int = 62
+    position: bool = True
+    iterations: int = 15
+    seed: int = 0
+
+    def fit(self, sample: Patches) -> dict[str, np.ndarray]:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.mixture import GaussianMixture
+
+        descriptors = sample.descriptors.astype(np.float32)
+        spread = np.sqrt(descriptors.var(axis=0, dtype=float).sum()) or 1.0
+        axes = (principal_axes(descriptors, self.dimensions) / spread).astype(np.float32)
+        vocabulary = {"axes": axes, "centre": descriptors.mean(axis=0) @ axes}
+        points = self._reduced(vocabulary, sample)
+        start = k_means(np.rint(points * 512), self.components, 5, self.seed) / 512
+        mixture = GaussianMixture(
+            self.components,
+            covariance_type="diag",
+            reg_covar=1e-4,
+            max_iter=self.iterations,
+            init_params="random_from_data",
+            means_init=start,
+            precisions_init=np.tile(2 / (points.var(axis=0) + 1e-4), (self.components, 1)),
+            random_state=self.seed,
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the iterations are a budget
+            mixture.fit(np.resize(points, (max(len(points), self.components), points.shape[1])))
+        return vocabulary | {
+            "priors": mixture.weights_.astype(np.float32),
+            "means": mixture.means_.astype(np.float32),
+            "deviations": np.sqrt(mixture.covariances_).astype(np.float32),
+        }
+
+    def pool(
+        self, vocabulary: dict[str, np.ndarray], patches: Patches, geometry: Geometry
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each region's and the image's gradients, as (component, mean or deviation, dimension)."""
+        priors, means = vocabulary["priors"], vocabulary["means"]
+        inverse = 1 / vocabulary["deviations"]
+        points = self._reduced(vocabulary, patches)
+        regions, members = geometry.members(patches.points)
+        # Patches in the same set of regions are summed once, in one "cell".
+        inside = np.zeros((len(points), len(geometry)), bool)
+        inside[members, regions] = True
+        packed = np.packbits(inside, axis=1)
+        keys = packed.view(f"S{packed.shape[1]}")[:, 0]
+        _, examples, cells = np.unique(keys, return_index=True, return_inverse=True)
+
+        weights = np.hstack([means * inverse**2, -(inverse**2) / 2]).T
+        offsets = np.log(priors) + (np.log(inverse) - (means * inverse) ** 2 / 2).sum(axis=1)
+        sums = np.zeros((len(examples), len(priors), 2, points.shape[1]), np.float32)
+        for start in range(0, len(points), BLOCK):
+            block = points[start : start + BLOCK]
+            likelihoods = np.hstack([block, block**2]) @ weights
+            likelihoods += offsets
+            best = likelihoods.max(axis=1)
+            _accumulate(block, likelihoods, best, cells[start:], means, inverse, sums)
+        scale = 1 / (max(len(points), 1) * np.sqrt(np.outer(priors, np.float32([1, 2]))))
+        vectors = (sums * scale[:, :, None]).reshape(len(sums), 2 * means.size)
+        return inside[examples].T.astype(np.float32) @ vectors, vectors.sum(axis=0)
+
+    def _reduced(self, vocabulary: dict[str, np.ndarray], patches: Patches) -> np.ndarray:
+        points = patches.descriptors.astype(np.float32, copy=False) @ vocabulary["axes"]
+        points -= vocabulary["centre"]
+        return np.hstack([points, patches.points - 0.5]) if self.position else points
+
+
+@compiled
+def _accumulate(
+    points: np.ndarray,
+    likelihoods: np.ndarray,
+    best: np.ndarray,
+    cells: np.ndarray,
+    means: np.ndarray,
+    inverse: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    likely, posteriors = np.empty(len(means), np.int64), np.empty(len(means), np.float32)
+    for n in range(len(points)):
+        point, row, count, total = points[n], likelihoods[n], 0, np.float32(0)
+        floor = best[n] + NEGLIGIBLE
+        for k in range(len(row)):
+            if row[k] >= floor:
+                likely[count], posteriors[count] = k, np.exp(row[k] - best[n])
+                total += posteriors[count]
+                count += 1
+        for j in range(count):
+            k, posterior = likely[j], posteriors[j] / total
+            mean, scale = means[k], inverse[k]
+            first, second = sums[cells[n], k, 0], sums[cells[n], k, 1]
+            for d in range(len(point)):
+                standard = (point[d] - mean[d]) * scale[d]
+                first[d] += posterior * standard
+                second[d] += posterior * (standard * standard - np.float32(1))

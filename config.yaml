@@ -1,0 +1,43 @@
+# The defaults. Override any of them with --config NAME=VALUE or with --configfile FILE.
+
+data: voc2007 # downloaded once; or demo; or a path (docs/data.md)
+run: [paper, tuned] # which experiments
+results: results
+
+# Fan-out. Neither changes a result. A job takes about half a second to start.
+images_per_job: 250
+classes_per_job: 1
+
+skip_unreadable: false # go on without images that cannot be read, and list them
+
+splitting: # for data that comes without splits
+  seed: 0
+  val_share: 0.2
+  test_share: 0.2
+  keep_duplicates_together: true
+
+experiments:
+  paper:
+    seeds: [0] # with more, seeds.md gives the spread; all other results are the first seed's
+    max_side: 500 # larger images are scaled down to this
+    regions: {kind: grid, rows: 5, columns: 5}
+    descriptor: {kind: sift, patches: 1000, smallest: 16, largest: 45, blur: 0.7}
+    coder: {kind: words, size: 1000, iterations: 10}
+    vocabulary: {images: 400, descriptors: 120000} # the sample that the coder is fitted on
+    normalisation: {kind: region_root}
+    storage: sparse # dense is quicker once a fifth of a region's features are non-zero
+    models:
+      bow_svm: {kind: linear_svm, grid: {C: [0.1, 0.3, 1]}}
+      mi_svm: {kind: instance_svm, grid: {C: [0.3, 1]}}
+      rblsvm: {kind: latent_svm, starts: [baseline], grid: {C: [0.1, 0.3]}}
+      rblsvm_v: {like: rblsvm, grid: {pairwise: [0, -0.01]}}
+    export: rblsvm # the model in model.npz and mistakes.html
+    resamples: 1000 # for the bootstrap intervals
+    figure1: {classes: [], images: []} # left empty, a rule picks them
+  tuned: {}
+  subimages: {}
+
+sampling: {experiment: subimages, classes: [], repeats: 10, seed: 0}
+bag_files: []
+classic: {repeats: 3, seed: 0}
+ablations: {}

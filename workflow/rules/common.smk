@@ -1,0 +1,128 @@
+# The package plans the jobs; these functions hand its plan to Snakemake.
+import os
+import sys
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from regionsvm.errors import ERROR_PREFIX, UserError
+from regionsvm.pipeline.cleaning import clean
+from regionsvm.pipeline.jobs import spec_path
+from regionsvm.pipeline.run import Run
+
+
+@contextmanager
+def plain_errors():
+    try:
+        yield
+    except (UserError, OSError) as error:
+        for line in str(error).splitlines():
+            print(ERROR_PREFIX + line, file=sys.stderr, flush=True)
+        # No job has started, and Snakemake would bury an exception in a traceback.
+        os._exit(1)
+
+
+with plain_errors():
+    RUN = Run(Path(workflow.basedir, "config.yaml"), config)
+
+
+wildcard_constraints:
+    digest="[0-9a-f]{20}",
+    experiment="(?!work/|ablations/)[a-z][a-z0-9_]*",
+    folder="(ablations/)?[a-z][a-z0-9_]*(/seeds/[0-9]+)?",
+
+
+@cache
+def announce_data():
+    RUN.may_download = not workflow.dryrun
+    logger.info(RUN.describe())
+
+
+def planned(find_jobs):
+    """The inputs of a target: the outputs of the jobs that `find_jobs` plans."""
+
+    def outputs(wildcards):
+        with plain_errors():
+            announce_data()
+            return [job.output for job in find_jobs()]
+
+    return outputs
+
+
+def of_experiments(*rules):
+    return planned(
+        lambda: [
+            job
+            for name in RUN.settings.top.run
+            for job in RUN.targets.results(name).values()
+            if job.rule in rules or not rules
+        ]
+    )
+
+
+def job_of(rule, wildcards):
+    key = next(iter(wildcards), "all")
+    # A result can be asked for by its file name, before any target has planned it.
+    if workflow.is_main_process and f"{rule}/{key}" not in RUN.ledger.jobs:
+        with plain_errors():
+            if rule != "classic":
+                announce_data()
+            RUN.plan_result(rule, key)
+    return RUN.job(f"{rule}/{key}")
+
+
+def inputs_of(rule):
+    """A result also depends on its job's description, which is rewritten when its digest changes."""
+
+    def inputs(wildcards):
+        job = job_of(rule, wildcards)
+        return job.inputs + [spec_path(job.name)] * job.is_result
+
+    return inputs
+
+
+def megabytes(wildcards, attempt, rulename):
+    return job_of(rulename, wildcards).megabytes * 2 ** (attempt - 1)
+
+
+def minutes(wildcards, attempt, rulename):
+    return job_of(rulename, wildcards).minutes * 2 ** (attempt - 1)
+
+
+def python(wildcards):
+    methods = {method.name for method in workflow.deployment_settings.deployment_method}
+    if "CONDA" in methods:
+        return ["env", f"PYTHONPATH={RUN.package_link()}", "python"]
+    return [sys.executable]
+
+
+def remove_unused(wildcards):
+    with plain_errors():
+        announce_data()
+        wanted = [job.name for name in RUN.settings.top.run for job in RUN.targets.results(name).values()]
+        if not workflow.dryrun:
+            count, size = clean(RUN.folder, wanted)
+            logger.info(f"Removed {count} unused files and folders, {size/1e6:.0f} MB.")
+    return []
+
+
+def shown(category, what):
+    """How a result appears in `snakemake --report`."""
+    return {"category": category, "labels": {"result": what}}
+
+
+# Every other rule inherits from this one, and says only what it reads and writes.
+rule job:
+    log:
+        "work/logs/job.log",
+    conda:
+        "../../envs/regionsvm.yaml"
+    threads: 1
+    resources:
+        mem_mb=megabytes,
+        runtime=minutes,
+    params:
+        python=python,
+        own_modules=lambda wildcards: str(RUN.launch_folder),
+    shell:
+        "{params.python:q} -m regionsvm.pipeline.worker {log:q} {params.own_modules:q}"

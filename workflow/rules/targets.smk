@@ -1,0 +1,39 @@
+# What to ask for. The rules of studies.smk are targets too.
+
+
+localrules:
+    all,
+    table1,
+    figure1,
+    data,
+    clean,
+
+
+# Every result of the experiments in `run`, and their summary.
+rule all:
+    input:
+        of_experiments(),
+        "summary.md",
+    default_target: True
+
+
+rule table1:
+    input:
+        of_experiments("tables"),
+
+
+rule figure1:
+    input:
+        of_experiments("masks"),
+
+
+# Download or check the data, make its splits and show its class counts.
+rule data:
+    input:
+        planned(list),
+
+
+# Remove the intermediates that neither `run` nor a result in the folder depends on.
+rule clean:
+    input:
+        remove_unused,

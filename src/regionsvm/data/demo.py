@@ -10,7 +10,7 @@ from regionsvm.data.demo_scenes import CLASSES, Studio
 from regionsvm.data.truth import MASK_NAMES, MASKS
 from regionsvm.files import atomic
 
-SPLIT_SIZES = {"train": 72, "val": 72, "test": 96}
+SPLIT_SIZES = {"train": 70, "val": 70, "test": 100}
 _TWO_OBJECTS = 0.2
 _PALETTE = bytes.fromhex("000000 e69f00 56b4e9 d55e00 009e73")
 
@@ -24,14 +24,22 @@ def write_demo(tree: Path) -> None:
         for split, size in SPLIT_SIZES.items():
             contents = {}
             for number in range(size):
-                name, classes = f"{split}{number:03}", [number % len(CLASSES)]
-                if rng.random() < _TWO_OBJECTS:
-                    classes.append((classes[0] + rng.integers(1, len(CLASSES))) % len(CLASSES))
-                contents[name] = rng.permutation(classes).tolist()
+                name = f"{split}{number:03}"
+                contents[name] = _classes(number, rng)
                 _write_image(root, name, *studio.scene(contents[name], rng))
             for index, label in enumerate(CLASSES):
                 lines = [f"{name} {1 if index in its else -1}\n" for name, its in contents.items()]
                 (root / "ImageSets" / "Main" / f"{label}_{split}.txt").write_text("".join(lines))
+
+
+def _classes(number: int, rng: np.random.Generator) -> list[int]:
+    """Each class in turn, sometimes with a second one, and then clutter alone."""
+    if (first := number % (len(CLASSES) + 1)) == len(CLASSES):
+        return []
+    if rng.random() >= _TWO_OBJECTS:
+        return [first]
+    second = (first + rng.integers(1, len(CLASSES))) % len(CLASSES)
+    return rng.permutation([first, second]).tolist()
 
 
 def _write_image(root: Path, name: str, pixels: np.ndarray, mask: np.ndarray) -> None:

@@ -10,6 +10,7 @@ from regionsvm.data.images import read_image
 CLASSES = ("cat", "cup", "motorbike", "zebra")
 HEIGHT, WIDTH = 180, 240
 
+_DISTANT = 0.2  # the share of objects that are small
 _SAMPLES = "chelsea.png coffee.png motorcycle_left.png horse.png astronaut.png coins.png"
 _BACKDROPS = "brick.png grass.png gravel.png rocket.jpg hubble_deep_field.jpg ihc.png page.png"
 _MOTORBIKE = (
@@ -47,6 +48,14 @@ class Studio:
             _card(bike[30:105, 525:645]),  # boxes on a shelf
             _card(photo["rocket"][200:427, 60:400]),
         ]
+        # A piece of each object turns up where the object is absent, so texture alone misleads.
+        cat, cup, _, zebra = (cutout[..., :3] for cutout in self._objects)
+        self._decoys = [
+            _ovals(cat, (160, 125, 90, 70)),
+            _ovals(cup, (285, 255, 85, 70)),
+            _ovals(bike, (600, 365, 78, 84)),
+            _ovals(zebra, (150, 125, 105, 46)),
+        ]
         self._walls = [
             _tinted(photo["brick"], (1.5, 0.95, 0.75)),
             _tinted(photo["brick"], (1.6, 1.55, 1.4)),
@@ -61,24 +70,28 @@ class Studio:
         ]
 
     def scene(self, classes: list[int], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """RGB pixels with one or two objects, and a mask that holds 1 + the class, or 0."""
+        """RGB pixels with up to two objects, and a mask that holds 1 + the class, or 0."""
         image = _view(self._walls[rng.integers(len(self._walls))], rng)
         horizon = int(HEIGHT * rng.uniform(0.35, 0.65))
         image[horizon:] = _view(self._floors[rng.integers(len(self._floors))], rng)[horizon:]
         mask = np.zeros((HEIGHT, WIDTH), np.uint8)
 
-        def scatter(count: int, largest: float) -> None:
-            for index in rng.integers(len(self._oddments), size=count):
-                area = rng.uniform(0.015, largest)
-                mask[_paste(image, self._oddments[index], area, 60, rng.random(2), rng)] = 0
+        def scatter(cutouts: list[np.ndarray], count: int, smallest: float, largest: float) -> None:
+            for index in rng.integers(len(cutouts), size=count):
+                area = rng.uniform(smallest, largest)
+                mask[_paste(image, cutouts[index], area, 60, rng.random(2), rng)] = 0
 
-        scatter(rng.integers(3, 7), 0.08)
+        scatter(self._oddments, rng.integers(2, 5), 0.02, 0.08)
+        decoys = [decoy for index, decoy in enumerate(self._decoys) if index not in classes]
+        scatter(decoys, rng.integers(0, 3), 0.04, 0.1)
         for side, index in enumerate(classes):
             place, area = rng.random(2), rng.uniform(0.15, 0.33)
             if len(classes) > 1:
                 place[0], area = side, rng.uniform(0.14, 0.18)
+            if rng.random() < _DISTANT:
+                area = rng.uniform(0.04, 0.09)
             mask[_paste(image, self._objects[index], area, 35, place, rng)] = index + 1
-        scatter(rng.integers(0, 3), 0.04)
+        scatter(self._oddments, rng.integers(0, 3), 0.015, 0.04)
         return _photographed(image, rng), mask
 
 

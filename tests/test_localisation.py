@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from regionsvm.data.dataset import Boxes, Dataset
-from regionsvm.evaluation.localisation import NO_CLASS, VOID, localise
+from regionsvm.data.truth import BACKGROUND, VOID
+from regionsvm.evaluation.localisation import localise
 from regionsvm.learners.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
 
@@ -74,7 +75,7 @@ def test_windows_paint_their_union():
 
 
 def test_void_pixels_count_for_nothing():
-    pixels = np.array([[0, VOID, NO_CLASS, NO_CLASS], [0, NO_CLASS, NO_CLASS, NO_CLASS]])
+    pixels = np.array([[0, VOID, BACKGROUND, BACKGROUND], [0, BACKGROUND, BACKGROUND, BACKGROUND]])
     assert scored([(1, [TOP_LEFT], 0, [0])], pixels=pixels)["model"][2] == 50
 
 

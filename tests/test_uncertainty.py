@@ -48,6 +48,13 @@ def test_the_interval_is_as_wide_as_the_spread_of_fresh_test_sets():
     assert row.high - row.low == pytest.approx(np.ptp(np.percentile(maps, [2.5, 97.5])), rel=0.25)
 
 
+def test_the_interval_holds_the_map_of_many_rare_classes():
+    labels = np.where(np.arange(1500)[:, None] % 500 == np.arange(500), 1, -1)
+    scores = np.random.default_rng(0).normal(labels)
+    (row,) = estimate(labels, {"model": scores}, {"model": 0}, 100, seed=0)
+    assert row.low < row.map < row.high
+
+
 def test_no_resamples_give_no_interval():
     labels, scores = problem(30, 0.3)
     (row,) = estimate(labels, {"model": scores[0]}, {"model": 0}, 0, seed=0)

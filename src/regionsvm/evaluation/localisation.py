@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from regionsvm.data.dataset import POSITIVE, Boxes, Dataset
+from regionsvm.data.truth import VOID
 from regionsvm.learners.base import Prediction
 from regionsvm.regions.geometry import Geometry, Windows
 
@@ -19,7 +20,6 @@ _CELLS = (np.arange(_SIDE, dtype=np.float32) + 0.5) / _SIDE
 _CENTRAL = np.abs(_CELLS - 0.5) < 0.5**1.5  # sides of √½, so half of the area
 _CENTRAL_BOX = _CENTRAL[:, None] & _CENTRAL
 _EVERYTHING = np.ones((_SIDE, _SIDE), bool)
-NO_CLASS, VOID = -1, -2
 
 
 def localise(
@@ -34,7 +34,7 @@ def localise(
 
     Each is a mean over a class's positive images that have a box of it, or NaN if none has.
     Image m of `dataset` owns `geometries[m]` and rows `offsets[m]:offsets[m + 1]` of a prediction.
-    `read_pixels(m)` gives its map of class numbers, `NO_CLASS` and `VOID`, or None.
+    `read_pixels(m)` gives its map of class numbers, as `data.truth.read_mask` does.
     """
     models = {
         model: (prediction.evidence, prediction.figure)
@@ -48,20 +48,18 @@ def localise(
         centres, size = geometry.centres(), dataset.shapes[row, ::-1]
         pixels = _on_cells(read_pixels(row))
         for k, corners in objects.items():
-            guesses = [
-                (
-                    _hits(*centres[np.argmax(evidence[regions, k])], corners, size),
-                    _painted(geometry, figure[regions, k]),
-                )
-                for evidence, figure in models.values()
-            ]
-            guesses.append((_hits(0.5, 0.5, corners, size), _CENTRAL_BOX))
-            guesses.append((_hits(_CELLS, _CELLS[:, None], corners, size), _EVERYTHING))
+            strongest = [np.argmax(evidence[regions, k]) for evidence, _ in models.values()]
+            x, y = np.vstack([centres[strongest], (0.5, 0.5)]).T
+            chance = _share(_near(_CELLS, _CELLS[:, None], corners, size))
+            hits = [*_near(x, y, corners, size), chance]
+            masks = [_painted(geometry, figure[regions, k]) for _, figure in models.values()]
             in_boxes = _union(corners)
-            values = [
-                (hits, _iou(mask, in_boxes), _pixel_iou(mask, pixels, k), _share(mask))
-                for hits, mask in guesses
-            ]
+            values = np.array(
+                [
+                    (hit, _iou(mask, in_boxes), _pixel_iou(mask, pixels, k), _share(mask))
+                    for hit, mask in zip(hits, [*masks, _CENTRAL_BOX, _EVERYTHING], strict=True)
+                ]
+            )
             known = np.isfinite(values)
             sums[:, k] += np.where(known, values, 0)
             counts[:, k] += known
@@ -81,22 +79,24 @@ def _true_objects(dataset: Dataset, boxes: Boxes) -> Iterator[tuple[int, dict[in
     return iter(sorted(objects.items()))
 
 
-def _hits(x: np.ndarray | float, y: np.ndarray | float, corners: list, size: np.ndarray) -> float:
-    """The share of the points (x, y) that lie within the tolerance of a box."""
+def _near(x: np.ndarray, y: np.ndarray, corners: list, size: np.ndarray) -> np.ndarray:
+    """Which of the points (x, y) lie within the tolerance of a box."""
     width, height = size.tolist()
-    near = np.False_
+    near = np.zeros(np.broadcast(x, y).shape, bool)
     for left, top, right, bottom in corners:
         across = width * np.maximum(np.maximum(left - x, x - right), 0)
         down = height * np.maximum(np.maximum(top - y, y - bottom), 0)
-        near = near | (across**2 <= TOLERANCE**2 - down**2)
-    return _share(near)
+        near |= across**2 <= TOLERANCE**2 - down**2
+    return near
 
 
 def _painted(geometry: Geometry, figure: np.ndarray) -> np.ndarray:
     if isinstance(geometry, Windows) and figure.any():
         # There may be a thousand windows, and those that are ground paint nothing.
         geometry, figure = Windows(geometry.array[figure]), figure[figure]
-    return geometry.paint(figure, _SIDE, _SIDE) if figure.any() else ~_EVERYTHING
+    if not figure.any():
+        return ~_EVERYTHING
+    return np.ascontiguousarray(geometry.paint(figure, _SIDE, _SIDE))
 
 
 def _union(corners: list) -> np.ndarray:
@@ -116,7 +116,7 @@ def _on_cells(pixels: np.ndarray | None) -> np.ndarray | None:
     return pixels[rows][:, columns]
 
 
-def _share(mask: np.ndarray | np.bool_) -> float:
+def _share(mask: np.ndarray) -> float:
     return np.count_nonzero(mask) / mask.size
 
 

@@ -56,12 +56,25 @@ def estimate(
             values[model] - (values[baseline] if baseline else 0)
             for values in (aps, voc07, drawn, val_maps)
         )
-        low, high = np.percentile(draws, [2.5, 97.5]).tolist() if len(draws) else (None, None)
         won = int(np.count_nonzero(gains > 0)) if baseline else None
         mean, mean_voc07 = float(gains.mean()), float(gains_voc07.mean())
+        low, high = _interval(mean, draws)
+        if low is not None and high is not None and not baseline:
+            low, high = max(low, 0.0), min(high, 100.0)
         return Estimate(model, baseline, mean, low, high, won, len(gains), mean_voc07, val_map)
 
     return [*map(row, scores), *(row(model, other) for other, model in combinations(scores, 2))]
+
+
+def _interval(value: float, draws: np.ndarray) -> list[float] | list[None]:
+    """The middle 95% of the draws, moved so that their mean falls on `value`.
+
+    Resampling raises the AP of a class with few positives. Over hundreds of such classes, plain
+    percentiles would lie wholly above the mAP that they describe.
+    """
+    if not len(draws):
+        return [None, None]
+    return (value + np.percentile(draws - draws.mean(), [2.5, 97.5])).tolist()
 
 
 def bootstrap(

@@ -13,7 +13,7 @@ from regionsvm.figures.published import BASELINE
 
 _MARKERS = {BASELINE: "s", "rblsvm": "o", "rblsvm_v": "D"}
 _COLOURS = model_colours(_MARKERS)
-_ROW_INCHES = 0.29
+_BAND = "#f4f4f4"
 
 
 def draw_ablations(
@@ -23,7 +23,7 @@ def draw_ablations(
     n_rows = sum(len(variants) + 1 for _, variants in groups)
     runs = [run for _, variants in groups for _, run in variants]
     models = [model for model in _MARKERS if any((model, "") in run for run in runs)]
-    with canvas(path, size=(11, 1.4 + _ROW_INCHES * n_rows)) as figure:
+    with canvas(path, size=(11, 1.4 + max(0.28, 0.13 * len(models)) * n_rows)) as figure:
         maps, gains = figure.subplots(1, 2, sharey=True, width_ratios=[5, 2])
         headings, labels = [], []
         for number, (group, variants) in enumerate(groups):
@@ -44,12 +44,12 @@ def draw_ablations(
             maps.get_yticklabels()[row].set_fontweight("bold")
         for axes in (maps, gains):
             axes.grid(axis="x")
-            axes.margins(x=0.1)
+            axes.margins(x=0.08 if axes is maps else 0.2)
             axes.tick_params(axis="y", length=0)
             axes.spines["left"].set_visible(False)
             for row in range(n_rows):
                 if row not in headings:
-                    axes.axhspan(row - 0.46, row + 0.46, color="#f4f4f4", linewidth=0, zorder=0)
+                    axes.axhspan(row - 0.46, row + 0.46, color=_BAND, linewidth=0, zorder=0)
         gains.axvline(0, color=GREY, linewidth=0.8)
         maps.set_xlabel("Test mAP (%), with 95% bootstrap interval")
         gains.set_xlabel(f"Gain over {BASELINE}, with paired interval")
@@ -73,9 +73,8 @@ def _draw_dots(axes: Axes, model: str, dots: dict[float, Estimate], joined: bool
             axes.plot([estimate.low, estimate.high], [row, row], color=colour, linewidth=1)
             end = estimate.high
         text = format(estimate.map, "+.1f" if estimate.baseline else ".1f")
-        axes.annotate(
-            text, (end, row), (4, 0), textcoords="offset points", va="center", size=7, color=colour
-        )
+        label = axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center")
+        label.set(size=7, color=colour, bbox={"color": _BAND, "linewidth": 0, "pad": 0.3})
 
 
 def _mark_published(axes: Axes, value: float, model: str, side: str) -> None:

@@ -9,7 +9,7 @@ from regionsvm.figures.text import MISSING, read_csv, write_csv
 
 Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
 
-INTERVALS = "Brackets hold 95% intervals from a paired bootstrap over the test images."
+INTERVALS = "Parentheses hold 95% intervals from a paired bootstrap over the test images."
 
 
 def write_estimates(estimates: list[Estimate], folder: Path) -> None:
@@ -30,13 +30,13 @@ def read_estimates(folder: Path) -> Estimates:
 
 
 def with_interval(estimate: Estimate | None) -> str:
-    """`42.3 [41.0, 43.6]` for an mAP, and the same with signs for a gain."""
+    """`42.3 (41.0, 43.6)` for an mAP, and the same with signs for a gain."""
     if estimate is None:
         return MISSING
     style = "+.1f" if estimate.baseline else ".1f"
     if estimate.low is None:
         return format(estimate.map, style)
-    return f"{estimate.map:{style}} [{estimate.low:{style}}, {estimate.high:{style}}]"
+    return f"{estimate.map:{style}} ({estimate.low:{style}}, {estimate.high:{style}})"
 
 
 def classes_won(estimate: Estimate | None) -> str:

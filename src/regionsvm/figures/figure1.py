@@ -22,6 +22,7 @@ _N_CLASSES = 6
 _PAPERS_HARD_CLASS = "bird"
 _PLACES = {"mi_svm": -1, "rblsvm": 1, "rblsvm_v": 2}  # other models stand between
 _PICTURE_PIXELS = 320
+_LABEL_LETTERS = 16
 # Inches: a picture's cell, the space between two models, and the room for labels.
 _WIDTH, _HEIGHT, _GAP, _LEFT, _TOP, _LINE = 1.9, 1.6, 0.25, 0.4, 0.4, 0.17
 
@@ -51,7 +52,8 @@ def write_figure1(outcome: Outcome, folder: Path, classes: list[str], images: li
             figure.text(left + _WIDTH, height - _TOP / 2, shortened(model, 36), centred, size=11)
         for number, (k, examples) in enumerate(rows, 1):
             bottom = height - _TOP - number * _HEIGHT
-            name = shortened(test.classes[k], 20)
+            name = shortened(test.classes[k], 2 * _LABEL_LETTERS)
+            name = f"{name[:_LABEL_LETTERS]}\n{name[_LABEL_LETTERS:]}".strip()
             figure.text(_LEFT / 2, bottom + _HEIGHT * 0.55, name, centred, rotation=90)
             for column, row in enumerate(examples):
                 image = read_image(test.path(row), _PICTURE_PIXELS)

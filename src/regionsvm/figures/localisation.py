@@ -48,6 +48,6 @@ def write_localisation(outcome: Outcome, folder: Path) -> None:
     write_csv(folder / "localisation.csv", ["model", "class", *MEASURES], rows)
     blocks = [markdown_table(["model", *_HEADINGS], means), _RULES, caveat(test.origin)]
     if not rows:
-        blocks = ["The test images have no true boxes or masks, so localisation is not scored."]
+        blocks = ["The test images have no true boxes, so localisation is not scored."]
     title = f"# Localisation: {escape_markdown(outcome.experiment)}"
     write_markdown(folder / "localisation.md", title, *blocks)

@@ -36,6 +36,7 @@ def write_summary(experiments: dict[str, Path], origin: str, folder: Path) -> No
     runs = {name: read_estimates(path) for name, path in experiments.items()}
     masks = {name: _mean_localisation(path) for name, path in experiments.items()}
     models = _models(runs.values())
+    header = ["experiment", *_COLUMNS, *_GAIN_COLUMNS, "pointing", "iou"]
     rows = [
         [name, *_figures(run, model), *masks[name].get(model, (None, None))]
         for name, run in runs.items()
@@ -43,9 +44,8 @@ def write_summary(experiments: dict[str, Path], origin: str, folder: Path) -> No
     ]
     for model in published.comparable(models, origin):
         gain, won = published.gain(model) if model != BASELINE else (None, None)
-        rows.append(["published", model, published.MAPS[model], *[None] * 4, gain, None, None, won])
-        rows[-1] += [None, None]
-    header = ["experiment", *_COLUMNS, *_GAIN_COLUMNS, "pointing", "iou"]
+        printed = {"model": model, "map": published.MAPS[model], "gain": gain, "classes_won": won}
+        rows.append(["published", *map(printed.get, header[1:])])
     write_csv(folder / "summary.csv", header, rows)
 
     voc07 = [

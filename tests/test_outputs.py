@@ -1,0 +1,199 @@
+"""Every table and figure, from a small made-up outcome with awkward names."""
+
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import average_precision_score
+
+from regionsvm.bags import offsets_of
+from regionsvm.data.dataset import Dataset
+from regionsvm.errors import UserError
+from regionsvm.evaluation.outcome import ModelOutcome, Outcome
+from regionsvm.figures import localisation, mistakes, published
+from regionsvm.figures.curves import write_curves
+from regionsvm.figures.figure1 import pick_examples, write_figure1
+from regionsvm.figures.masks import masked
+from regionsvm.figures.scores import write_scores
+from regionsvm.figures.summary import write_ablations, write_seeds, write_summary
+from regionsvm.figures.table1 import write_table1
+from regionsvm.figures.text import read_csv, safe_name
+from regionsvm.learners.base import Prediction
+from regionsvm.regions.geometry import Partition, Windows
+
+AWKWARD = ["=1+1", "NA", "$x^$ <b>", "café/{'a'} $(b)"]
+SKILLS = {"rblsvm": 1.5, "bow_svm": 0.7, "_my $x^$ <b>": 0.2}
+GEOMETRIES = [
+    Partition(np.int16([[0, 1]])),
+    Windows(np.float32([[0, 0, 0.5, 0.5], [0.2, 0.2, 1, 1], [0, 0.5, 1, 1]])),
+]
+
+
+def made_up(root, classes=AWKWARD, origin="user", skills=SKILLS, seed=0):
+    """Image m is a positive of class m modulo the number of classes."""
+    generator, n = np.random.default_rng(seed), 4 * len(classes)
+    Image.new("RGB", (40, 30)).save(root / "black.png")
+    labels = np.where(np.arange(n)[:, None] % len(classes) == np.arange(len(classes)), 1, -1)
+    images = np.array([f'={m} <i>"é", $y^$' for m in range(n)])
+    files, shapes, splits = np.full(n, "black.png"), np.tile((30, 40), (n, 1)), np.full(n, "test")
+    columns = (images, files, images, shapes, splits, np.full(n, -1), labels)
+    test = Dataset(root, origin, np.array(classes), *columns)
+    geometries = GEOMETRIES * (n // 2)
+    offsets, models = offsets_of([len(one) for one in geometries]), {}
+    for model, skill in skills.items():
+        scores = generator.normal(skill * labels)
+        evidence = generator.normal(size=(offsets[-1], len(classes)))
+        regions = () if model == "bow_svm" else (evidence, evidence > 0)
+        histories = [np.array([[2, 0.01], [1, 0]])] * len(classes) if model == "rblsvm" else []
+        chosen = {"C": skill, "starts": ["a", "b"]} if regions else {"C": skill}
+        thresholds = np.zeros(len(classes))
+        models[model] = ModelOutcome(
+            Prediction(scores, *regions), chosen, 10 * skill, thresholds, histories
+        )
+    return Outcome("<b>", test, models, offsets, geometries)
+
+
+def write_tables(outcome, folder):
+    write_table1(outcome, folder, 50, seed=0)
+    localisation.write_localisation(outcome, folder)
+    return folder
+
+
+def test_table1_follows_from_the_written_scores(tmp_path):
+    outcome = made_up(tmp_path)
+    write_scores(outcome, tmp_path)
+    write_table1(outcome, tmp_path, 50, seed=0)
+    written, table = read_csv(tmp_path / "scores.csv"), read_csv(tmp_path / "table1.csv")
+    assert list(table[0]) == ["model", "class", "ap", "ap_voc07", "C", "starts"]
+    assert len(table) == len(read_csv(tmp_path / "thresholds.csv")) == 12
+    for row in table:
+        model, name, k = row["model"], row["class"], AWKWARD.index(row["class"])
+        own = [one for one in written if (one["model"], one["class"]) == (model, name)]
+        scores = [float(one["score"]) for one in own]
+        assert scores == outcome.models[model].prediction.scores[:, k].tolist()
+        theirs = average_precision_score(outcome.test.labels[:, k], scores)
+        assert (float(row["ap"]), float(row["C"])) == pytest.approx((100 * theirs, SKILLS[model]))
+        path = tmp_path / "voc_results" / safe_name(model) / f"comp1_cls_test_{safe_name(name)}.txt"
+        assert path.read_text("utf-8").splitlines() == [f"{x['image']} {x['score']}" for x in own]
+    assert "\nrblsvm,'=1+1,\"'=0" in (tmp_path / "scores.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize("origin", ["voc2007", "demo", "user"])
+def test_published_rows_stand_only_beside_the_full_voc(tmp_path, origin):
+    skills = {"bow_svm": 0, "rblsvm": 9, "other": 0}
+    write_tables(made_up(tmp_path, published.CLASSES, origin, skills), tmp_path)
+    write_summary({"paper": tmp_path}, origin, tmp_path)
+    for name in ("table1.md", "table1.tex", "summary.md"):
+        text = (tmp_path / name).read_text("utf-8")
+        assert ("published" in text, "Synthetic" in text) == (origin == "voc2007", origin == "demo")
+    table = (tmp_path / "table1.md").read_text("utf-8")
+    assert "mi_svm" not in table
+    assert re.findall(r"\*\*(.*?)\*\*", table) == ["100.0"] * 22
+
+
+def test_the_published_figures_agree_with_their_printed_means():
+    for model, aps in published.APS.items():
+        assert np.mean(aps) == pytest.approx(published.MAPS[model], abs=0.06)
+
+
+def test_a_class_without_positives_is_named_and_left_out(tmp_path):
+    outcome = made_up(tmp_path, [f"c{k}" for k in range(45)])
+    outcome.test.labels[:, 1] = -1
+    write_table1(outcome, tmp_path, 20, seed=0)
+    aps = [row["ap"] for row in read_csv(tmp_path / "table1.csv") if row["model"] == "bow_svm"]
+    assert aps.pop(1) == ""
+    mean = np.mean([float(ap) for ap in aps])
+    assert float(read_csv(tmp_path / "uncertainty.csv")[0]["map"]) == pytest.approx(mean)
+    table = (tmp_path / "table1.md").read_text("utf-8")
+    assert "positive test image: c1." in table
+    assert f"| mean AP | {mean:.1f} |" in table
+
+
+def test_equal_outcomes_give_equal_bytes_without_dates(tmp_path):
+    outcome = made_up(tmp_path, AWKWARD[2:])
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        write_tables(outcome, folder)
+        write_figure1(outcome, folder, [], [])
+        write_curves(outcome, folder)
+        mistakes.write_mistakes(outcome, folder, "rblsvm")
+    first, second = ({f.name: f.read_bytes() for f in (tmp_path / x).iterdir()} for x in "ab")
+    assert len(first) == 12
+    assert first == second
+    assert b"Date" not in first["figure1.pdf"]
+    assert first["localisation.csv"].count(b"\n") == 1
+
+
+def test_one_class_and_one_whole_image_model_still_give_every_picture(tmp_path):
+    outcome = made_up(tmp_path, ["cat"], skills={"bow_svm": 1})
+    write_figure1(outcome, write_tables(outcome, tmp_path / "out"), [], [])
+    write_curves(outcome, tmp_path / "out")
+    assert len(list((tmp_path / "out").glob("*.png"))) == 3
+
+
+def test_only_ground_is_veiled(tmp_path):
+    outcome = made_up(tmp_path)
+    outcome.models["rblsvm"].prediction.figure[5:7, 1] = [True, False]
+    picture = masked(np.zeros((2, 4, 3), np.uint8), outcome, "rblsvm", row=2, k=1)
+    assert not picture[:, :2].any()
+    assert ((picture[:, 2:] > 128) & (picture[:, 2:] < 255)).all()
+
+
+def test_figure1_picks_bird_the_best_classes_and_their_best_positives(tmp_path):
+    test = made_up(tmp_path, ["a", "bird", *"cdefgh"]).test
+    scores = test.labels * np.arange(1.0, 33)[:, None] * [-1, -1, -1, 1, 1, 1, 1, 1]
+    rows = pick_examples(test, scores, [], [])
+    assert rows == [(1, [1, 9]), *((k, [24 + k, 16 + k]) for k in range(3, 8))]
+    assert pick_examples(test, scores, ["e"], [test.images[3]]) == [(4, [28, 20]), (3, [3, 27])]
+    with pytest.raises(UserError, match=r"no class 'brid'.*'bird'"):
+        pick_examples(test, scores, ["brid"], [])
+    with pytest.raises(UserError, match="no test image 'x'"):
+        pick_examples(test, scores, [], ["x"])
+
+
+def test_the_page_of_mistakes_is_escaped_and_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(mistakes, "_MOST_PICTURES", 4)
+    outcome = made_up(tmp_path, skills={"<b>": -3})
+    mistakes.write_mistakes(outcome, tmp_path, "<b>")
+    page = (tmp_path / "mistakes.html").read_text("utf-8")
+    assert not re.search("<[bi]>", page)
+    assert {html.unescape(name) for name in re.findall("<h2>(.*)</h2>", page)} == set(AWKWARD)
+    assert page.count("<img") == page.count('src="data:') == 4
+
+
+def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):
+    outcome = made_up(tmp_path, ["cat", "dog"], skills={"rblsvm": 1})
+    test = replace(outcome.test, images=np.arange(8).astype(str), annotations=str(tmp_path))
+    (tmp_path / "0.xml").write_text(
+        "<annotation><size><width>40</width><height>30</height></size><object><name>cat</name>"
+        "<bndbox><xmin>0</xmin><ymin>0</ymin><xmax>20</xmax><ymax>30</ymax></bndbox>"
+        "</object></annotation>"
+    )
+    prediction = outcome.models["rblsvm"].prediction
+    prediction.evidence[:2, 0], prediction.figure[:2, 0] = [1, 0], [True, False]
+    write_summary({"one": write_tables(replace(outcome, test=test), tmp_path)}, "user", tmp_path)
+    rows = read_csv(tmp_path / "localisation.csv")
+    assert [row["model"] for row in rows] == ["rblsvm", "centre", "whole_image"]
+    assert list(rows[0].values()) == ["rblsvm", "cat", "100.0", "100.0", "", "50.0"]
+    assert read_csv(tmp_path / "summary.csv")[0]["iou"] == "100.0"
+
+
+def test_tables_over_experiments_repeat_each_experiments_figures(tmp_path):
+    runs = {n: write_tables(made_up(tmp_path, seed=n), tmp_path / str(n)) for n in range(3)}
+    means = {model: [0.0] * 3 for model in SKILLS}
+    for n, folder in runs.items():
+        for row in read_csv(folder / "table1.csv"):
+            means[row["model"]][n] += float(row["ap"]) / len(AWKWARD)
+    gains = np.subtract(means["rblsvm"], means["bow_svm"])
+    write_summary({f"={n}": folder for n, folder in runs.items()}, "user", tmp_path)
+    write_ablations([("$x^$", f"={n}", folder) for n, folder in runs.items()], "voc2007", tmp_path)
+    for name in ("summary.csv", "ablations.csv"):
+        rows = [row for row in read_csv(tmp_path / name) if row["model"] == "rblsvm"]
+        assert [float(row["gain"]) for row in rows] == pytest.approx(gains)
+        assert [float(row["val_map"]) for row in rows] == [15] * 3
+    write_seeds(runs, tmp_path)
+    row, maps = read_csv(tmp_path / "seeds.csv")[0], means["bow_svm"]
+    expected = [np.mean(maps), np.std(maps, ddof=1), min(maps), max(maps), *maps]
+    assert [float(cell) for cell in [*row.values()][2:]] == pytest.approx(expected)

@@ -52,10 +52,10 @@ def estimate(
     drawn = dict(zip(scores, bootstrap(labels, [*scores.values()], resamples, seed), strict=True))
 
     def row(model: str, baseline: str = "") -> Estimate:
-        gains, gains_voc07, draws, val_map = (
-            values[model] - (values[baseline] if baseline else 0)
-            for values in (aps, voc07, drawn, val_maps)
+        gains, gains_voc07, draws = (
+            values[model] - (values[baseline] if baseline else 0) for values in (aps, voc07, drawn)
         )
+        val_map = val_maps[model] - (val_maps[baseline] if baseline else 0)
         won = int(np.count_nonzero(gains > 0)) if baseline else None
         mean, mean_voc07 = float(gains.mean()), float(gains_voc07.mean())
         low, high = _interval(mean, draws)

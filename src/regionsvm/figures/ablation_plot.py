@@ -25,7 +25,8 @@ def draw_ablations(
     models = [model for model in _MARKERS if any((model, "") in run for run in runs)]
     with canvas(path, size=(11, 1.4 + max(0.28, 0.13 * len(models)) * n_rows)) as figure:
         maps, gains = figure.subplots(1, 2, sharey=True, width_ratios=[5, 2])
-        headings, labels = [], []
+        headings: list[int] = []
+        labels: list[str] = []
         for number, (group, variants) in enumerate(groups):
             headings.append(len(labels))
             for place, model in enumerate(models):

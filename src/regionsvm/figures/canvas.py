@@ -46,7 +46,7 @@ _NO_DATES = {".png": {"Software": None}, ".pdf": {"CreationDate": None}}
 
 @contextmanager
 def canvas(
-    *paths: Path, size: tuple[float, float], layout: str | None = "constrained", dpi: int = 150
+    *paths: Path, size: tuple[float, float], layout: Any = "constrained", dpi: int = 150
 ) -> Iterator[Figure]:
     """Yield a figure of `size` inches, then save it to each of `paths` (.png or .pdf)."""
     with style.context(["default", _STYLE]), warnings.catch_warnings():

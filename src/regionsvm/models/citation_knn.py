@@ -1,0 +1,182 @@
+"""Citation-kNN (Wang and Zucker, 2000), for many classes and settings from one set of distances.
+
+A bag's *references* are its R nearest training bags. Its *citers* are the training bags that would
+count it among their own C nearest. Both vote, and a bag that is both votes twice. All bags tied at
+the R-th or C-th distance count, so the order of the training bags does not matter.
+
+    score = (for − against) / (for + against) − 10⁻⁹ × d₊ / (d₊ + d₋)
+
+d₊ and d₋ are the distances to the nearest positive and negative bag. That term orders bags with
+equal shares of the vote, for average precision, and never changes a decision: a tie is negative.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from regionsvm.bags import Bags, offsets_of
+from regionsvm.compiled import compiled
+from regionsvm.errors import UserError
+from regionsvm.models.hausdorff import Hausdorff
+from regionsvm.models.instances import check_count, check_metric, in_best_layout, plain_bags
+
+_BLOCK_CELLS = 1 << 22  # distances, or values of dense instances, held at once
+_TIE_BREAK = 1e-9
+
+
+def check_voters(references: int, citers: int) -> None:
+    check_count("references", references, 0)
+    check_count("citers", citers, 0)
+    if references == citers == 0:
+        raise UserError("With no references and no citers, nobody votes.")
+
+
+@dataclass(frozen=True)
+class Citations:
+    """The training bags, and how far each one's citations reach.
+
+    Attributes
+    ----------
+    labels : (n_bags, n_classes) int8: +1, −1, or 0 for a bag that the class leaves out
+    reach : (n_bags, n_classes, depth) float32
+        The distances to a bag's nearest others, in order; infinite where they run out.
+    """
+
+    distance: Hausdorff
+    bags: Bags
+    labels: np.ndarray
+    reach: np.ndarray
+
+    @classmethod
+    def fit(cls, distance: Hausdorff, bags: Bags, labels: np.ndarray, citers: int) -> "Citations":
+        """A model that can answer for any number of citers up to `citers`."""
+        bags = plain_bags(in_best_layout(bags.instances()), offsets_of(bags.sizes))
+        check_metric(distance.metric, bags.features)
+        labels = np.array(labels, np.int8, order="C")
+        counted = labels != 0
+        reach = np.full((*labels.shape, min(citers, len(bags))), np.inf, np.float32)
+        # Distances are symmetric, so a block meets only itself and the bags after it.
+        for block in _blocks(bags, bags, at_least=4) if citers else ():
+            distances, _ = distance.between(bags[block], bags[block.start :])
+            np.fill_diagonal(distances, np.inf)
+            _keep_nearest(distances, counted[block.start :], reach[block])
+            mirrored = np.ascontiguousarray(distances[:, len(distances) :].T)
+            _keep_nearest(mirrored, counted[block], reach[block.stop :])
+        return cls(distance, bags, labels, reach)
+
+    def scores(self, bags: Bags, settings: Sequence[tuple[int, int]]) -> np.ndarray:
+        """(n_settings, n_bags, n_classes) scores, one setting a pair (references, citers)."""
+        blocks = _blocks(bags, self.bags)
+        distances = (self.distance.between(bags[block], self.bags)[0] for block in blocks)
+        return np.concatenate([self._scores(block, settings) for block in distances], axis=1)
+
+    def explain(self, bags: Bags, references: int, citers: int) -> tuple[np.ndarray, np.ndarray]:
+        """(n_bags, n_classes) scores, and (n_instances, n_classes) votes for less votes against.
+
+        Each voter's vote goes to the instance that sets its distance from the bag.
+        """
+        scores, evidence = [], []
+        for block in _blocks(bags, self.bags):
+            distances, witnesses = self.distance.between(bags[block], self.bags)
+            scores.append(self._scores(distances, [(references, citers)])[0])
+            offsets = offsets_of(bags[block].sizes)
+            owners = offsets[:-1, None] + witnesses
+            referred, cited = self._votes(distances, references, citers, owners, offsets[-1])
+            votes = referred[:, :, -1] + cited[:, :, -1]
+            evidence.append((votes[..., 1] - votes[..., 0]).astype(np.float32))
+        return np.concatenate(scores), np.concatenate(evidence)
+
+    def _scores(self, distances: np.ndarray, settings: Sequence[tuple[int, int]]) -> np.ndarray:
+        references, citers = np.minimum(settings, len(self.bags)).T
+        owners = np.repeat(np.arange(len(distances))[:, None], len(self.bags), axis=1)
+        referred, cited = self._votes(
+            distances, references.max(), citers.max(), owners, len(owners)
+        )
+        against, in_favour = (referred[:, :, references] + cited[:, :, citers]).transpose(
+            3, 2, 0, 1
+        )
+        near, far = (_nearest(distances, self.labels == sign, 1)[..., 0] for sign in (1, -1))
+        with np.errstate(invalid="ignore"):
+            remoteness = np.nan_to_num(near / (near.astype(np.float64) + far), nan=0.5)
+        return (in_favour - against) / np.maximum(in_favour + against, 1) - _TIE_BREAK * remoteness
+
+    def _votes(
+        self, distances: np.ndarray, references: int, citers: int, owners: np.ndarray, n_owners: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Votes of references and of citers, each (n_owners, n_classes, 1 + depth, 2).
+
+        Entry [o, c, k] holds the votes against and for class c that owner o gets with k voters
+        of that kind. `owners` says who receives the vote of each cell of `distances`.
+        """
+        radii = _nearest(distances, self.labels != 0, min(references, len(self.bags)))
+        reach = np.ascontiguousarray(self.reach[..., :citers])
+        referred, cited = (
+            np.zeros((n_owners, self.labels.shape[1], 1 + limits.shape[2], 2), np.int32)
+            for limits in (radii, reach)
+        )
+        for limits, by_voter, votes in ((radii, False, referred), (reach, True, cited)):
+            if limits.size:
+                widest = limits.max(axis=(1, 2))
+                within = distances <= (widest if by_voter else widest[:, None])
+                cells = np.ascontiguousarray(np.argwhere(within))
+                _count(cells, distances, owners, self.labels, limits, by_voter, votes)
+        return referred.cumsum(axis=2), cited.cumsum(axis=2)
+
+
+def _blocks(bags: Bags, known: Bags, at_least: int = 1) -> Iterator[slice]:
+    size = _BLOCK_CELLS // len(known)
+    if isinstance(known.features, np.ndarray):
+        size = min(size, int(4 * _BLOCK_CELLS / (bags.sizes.mean() * bags.n_features)))
+    size = max(1, min(size, max(32, -(-len(bags) // at_least))))
+    return (slice(start, start + size) for start in range(0, len(bags), size))
+
+
+def _nearest(distances: np.ndarray, counted: np.ndarray, depth: int) -> np.ndarray:
+    nearest = np.full((len(distances), counted.shape[1], depth), np.inf, np.float32)
+    if depth:
+        _keep_nearest(distances, counted, nearest)
+    return nearest
+
+
+@compiled
+def _keep_nearest(distances: np.ndarray, counted: np.ndarray, nearest: np.ndarray) -> None:
+    """Merge each row's distances to the columns that a class counts into its sorted list."""
+    last = nearest.shape[2] - 1
+    for row in range(len(distances)):
+        widest = np.float32(np.inf)
+        for column in range(distances.shape[1]):
+            distance = distances[row, column]
+            if distance >= widest:
+                continue
+            widest = np.float32(0)
+            for label in range(counted.shape[1]):
+                if counted[column, label] and distance < nearest[row, label, last]:
+                    slot = last
+                    while slot and nearest[row, label, slot - 1] > distance:
+                        nearest[row, label, slot] = nearest[row, label, slot - 1]
+                        slot -= 1
+                    nearest[row, label, slot] = distance
+                widest = max(widest, nearest[row, label, last])
+
+
+@compiled
+def _count(
+    cells: np.ndarray,
+    distances: np.ndarray,
+    owners: np.ndarray,
+    labels: np.ndarray,
+    limits: np.ndarray,
+    by_voter: bool,
+    votes: np.ndarray,
+) -> None:
+    """Enter each vote at the first depth whose limit admits it."""
+    for cell in range(len(cells)):
+        bag, voter = cells[cell, 0], cells[cell, 1]
+        for label in range(labels.shape[1]):
+            if labels[voter, label]:
+                side = 1 if labels[voter, label] > 0 else 0
+                for depth in range(limits.shape[2]):
+                    if distances[bag, voter] <= limits[voter if by_voter else bag, label, depth]:
+                        votes[owners[bag, voter], label, depth + 1, side] += 1
+                        break

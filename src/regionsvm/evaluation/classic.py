@@ -1,0 +1,147 @@
+"""Nested cross-validation of one learner on one file of bags, such as Musk1 or Elephant."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regionsvm.bags import Bags
+from regionsvm.data.bag_files import read_bags
+from regionsvm.errors import UserError
+from regionsvm.evaluation.precision import average_precision
+from regionsvm.learners.base import Learner, Point
+from regionsvm.learners.citation_knn import CitationKnnLearner
+from regionsvm.learners.diverse_density import DiverseDensityLearner
+from regionsvm.learners.knn import KnnLearner
+from regionsvm.learners.latent_svm import LatentLearner
+from regionsvm.learners.linear_svm import InstanceLearner, WholeImageLearner, WitnessLearner
+from regionsvm.learners.naive_bayes import NaiveBayesLearner
+from regionsvm.models.linear import NotConverged
+
+_FOLDS, _INNER_FOLDS = 10, 3
+_LANDMARKS = 200
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """What the inner folds choose from: each scaling with each point."""
+
+    learner: Any
+    scalings: tuple[str, ...]
+    grid: list[Point]
+
+
+_COSTS = [{"C": C} for C in (0.3, 3.0, 30.0)]
+_VOTERS = [{"references": count, "citers": count + 2} for count in range(1, 9)]
+_CANDIDATES = {
+    "citation_knn": _Candidates(CitationKnnLearner, ("standard", "range"), _VOTERS),
+    "diverse_density": _Candidates(DiverseDensityLearner, ("standard",), [{}]),
+    "em_dd": _Candidates(DiverseDensityLearner, ("standard",), [{"method": "em"}]),
+    "mi_svm": _Candidates(InstanceLearner, ("standard", "rbf"), _COSTS),
+    "witness_svm": _Candidates(WitnessLearner, ("standard", "rbf"), _COSTS),
+    "rblsvm": _Candidates(LatentLearner, ("standard", "rbf"), [{"C": C} for C in (0.03, 0.3, 3.0)]),
+    "bow_svm": _Candidates(WholeImageLearner, ("standard", "rbf"), _COSTS),
+    "knn": _Candidates(KnnLearner, ("standard",), [{"neighbours": k} for k in range(1, 14, 2)]),
+    "naive_bayes": _Candidates(NaiveBayesLearner, ("range",), [{}]),
+}
+LEARNERS = tuple(_CANDIDATES)
+
+
+def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[str, Any]:
+    """One table row, in percent: repeated stratified 10-fold accuracy, and its deviation over
+    the repeats. Each learner meets the same folds. The label that sorts last is the positive.
+    """
+    from sklearn.model_selection import StratifiedKFold
+
+    if learner not in LEARNERS:
+        raise UserError(f"There is no learner {learner!r}. Choose from {', '.join(LEARNERS)}.")
+    if repeats < 1:
+        raise UserError(f"repeats must be 1 or more, not {repeats!r}.")
+    bags, y, _ = read_bags(path)
+    classes, counts = np.unique(y, return_counts=True)
+    if len(classes) != 2 or counts.min() < _FOLDS:
+        found = ", ".join(f"{n} of {c}" for c, n in zip(classes[:5], counts, strict=False))
+        raise UserError(
+            f"{path} needs two labels with {_FOLDS} bags or more each, but has {found}."
+        )
+    signs = np.where(y == classes[1], 1, -1).astype(np.int8)
+
+    scores = np.empty((repeats, len(bags)))
+    for repeat in range(repeats):
+        derived = int(np.random.SeedSequence([seed, repeat]).generate_state(1)[0]) >> 1
+        for train, test in StratifiedKFold(_FOLDS, shuffle=True, random_state=derived).split(y, y):
+            scores[repeat, test] = _tested(_CANDIDATES[learner], bags, signs, train, test, derived)
+    right = 100.0 * ((scores > 0) == (signs > 0))
+    return {
+        "file": Path(path).name,
+        "learner": learner,
+        "accuracy": round(float(right.mean()), 2),
+        "deviation": round(float(right.mean(axis=1).std(ddof=1)), 2) if repeats > 1 else None,
+        "ap": round(float(np.mean([average_precision(signs, row) for row in scores])), 2),
+        "positive": str(classes[1]),
+        "bags": len(bags),
+        "repeats": repeats,
+        "seed": seed,
+    }
+
+
+def _tested(
+    candidates: _Candidates,
+    bags: Bags,
+    signs: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """The scores of `test`, with scaling, settings and model all taken from `train`."""
+    learner: Learner = candidates.learner(seed=seed)
+    scaled = [_scaled(bags, train, scaling, seed) for scaling in candidates.scalings]
+    right = np.zeros((len(scaled), len(candidates.grid)))
+    for inner, held_out in _inner_folds(train, signs, seed) if right.size > 1 else ():
+        for version, tally in zip(scaled, right, strict=True):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", NotConverged)  # such a setting loses on its score
+                scores = learner.search(
+                    version[inner], signs[inner, None], version[held_out], candidates.grid
+                )
+            tally += ((scores[..., 0] > 0) == (signs[held_out] > 0)).sum(axis=1)
+    scaling, point = divmod(int(right.argmax()), len(candidates.grid))
+    state = learner.fit(scaled[scaling][train], signs[train, None], candidates.grid[point])
+    return learner.predict(state, scaled[scaling][test]).scores[:, 0]
+
+
+def _inner_folds(
+    train: np.ndarray, signs: np.ndarray, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    from sklearn.model_selection import StratifiedKFold
+
+    splits = StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=seed).split(
+        train, signs[train]
+    )
+    return ((train[inner], train[held_out]) for inner, held_out in splits)
+
+
+def _scaled(bags: Bags, train: np.ndarray, scaling: str, seed: int) -> Bags:
+    """All bags, under a map that is fitted to the instances of `train`.
+
+    "range" maps each feature to 0…1. "standard" standardises them, and gives instances unit norm
+    on average. "rbf" follows that with Nystroem's features for exp(−‖x − y‖²).
+    """
+    from sklearn.feature_selection import VarianceThreshold
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
+
+    from regionsvm.estimators.instance_transformer import InstanceTransformer
+
+    steps = [StandardScaler(), FunctionTransformer(lambda rows: rows / rows.shape[1] ** 0.5)]
+    if scaling == "range":
+        steps = [MinMaxScaler(clip=True)]
+    if scaling == "rbf":
+        landmarks = min(_LANDMARKS, bags[train].sizes.sum())
+        steps.append(Nystroem(gamma=1.0, n_components=landmarks, random_state=seed))
+    transformer = InstanceTransformer(make_pipeline(VarianceThreshold(), *steps))
+    return transformer.fit(bags[train]).transform(bags)

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from regionsvm import read_bags
+from regionsvm.errors import UserError
+from regionsvm.evaluation import classic
+
+MIL = Path(__file__).parents[2] / "shared" / "data" / "mil"
+ROWS = "1,a b,1.5,-2\n0,c,5,6\n1,a b,3,4e1\n"
+HEADER = """% a comment
+@RELATION toy
+@attribute id {'a b',c}
+@attribute 'the bag' relational
+  @attribute f1 numeric
+  @attribute f2 REAL
+@end 'the bag'
+@attribute class {0,1}
+
+@data
+"""
+
+
+def written(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("plain.csv", ROWS),
+        ("named.csv", "musk?,molecule,f1,f2\n" + ROWS),
+        ("numbered.csv", "label,bag,0,1\n" + ROWS),
+        ("excel.csv", "\ufeff" + ROWS.replace(",", ";").replace("\n", ";\r\n") + ";;;;\r\n"),
+        ("tabs.tsv", ROWS.replace(",", "\t").replace("a b", "a\xa0b", 1)),
+        ("double.arff", HEADER + '"a b","1.5,-2\\n3,4e1",1\nc,"5,6",0\n'),
+        ("single.ARFF", HEADER + "'a b', '1.5, -2\\r\\n3,40' ,1 % why\r\n\r\nc,'5,6','0'"),
+    ],
+)
+def test_every_form_gives_the_same_bags(tmp_path, name, text):
+    bags, y, names = read_bags(written(tmp_path, name, text))
+    assert [bag.tolist() for bag in bags] == [[[1.5, -2], [3, 40]], [[5, 6]]]
+    assert (y.tolist(), y.dtype.kind, names.tolist()) == ([1, 0], "i", ["a b", "c"])
+
+
+def test_words_stay_labels_and_are_not_taken_for_a_header(tmp_path):
+    _, y, names = read_bags(written(tmp_path, "words.csv", "yes,007,1\nno,7,2\n"))
+    assert (y.tolist(), names.tolist()) == (["yes", "no"], ["007", "7"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "", "no bags"),
+        ("a.csv", "yes,a,nan\n", "line 1 has the feature 'nan'"),
+        ("a.csv", ROWS + "0,d,1e99,1\n", "line 4 has the feature '1e99'"),
+        ("a.csv", "1;a;1,5;2\n", "point for decimals"),
+        ("a.csv", ROWS + "0,d,1\n", "line 4 has 1 features"),
+        ("a.csv", ROWS + "1,c,1,1\n", "line 4 gives bag 'c' the label '1'"),
+        ("a.csv", ROWS + ",d,1,1\n", "line 4 lacks a label"),
+        ("a.arff", HEADER + "c,?,0\n", "line 11: bag 'c' is empty"),
+        ("a.arff", HEADER + "c,'1,?',0\n", "line 11 has the feature '?'"),
+        ("a.arff", HEADER + "c,'1,2,3',0\n", "2 are declared"),
+        ("a.arff", HEADER + "c,'1,2',0\n" * 2, "second bag 'c'"),
+        ("a.arff", HEADER + "c,'1,2\n", "line 11 is not"),
+        ("a.arff", HEADER.replace("REAL", "{1,2}"), "f2 is not numeric"),
+        ("a.arff", "@relation flat\n@attribute x numeric\n@data\n1\n", "relational"),
+    ],
+)
+def test_bad_files_are_refused_with_the_place(tmp_path, name, text, message):
+    with pytest.raises(UserError) as refusal:
+        read_bags(written(tmp_path, name, text))
+    assert message in str(refusal.value)
+
+
+@pytest.mark.skipif(not MIL.exists(), reason="needs Musk1")
+def test_musk1_is_the_same_in_both_formats():
+    (bags, y, _), (others, other_y, _) = (
+        read_bags(MIL / f"musk1.{end}") for end in ("csv", "arff")
+    )
+    assert (len(bags), y.sum(), bags.features.shape) == (92, 47, (476, 166))
+    assert np.array_equal(bags.features, others.features)
+    assert np.array_equal(bags.offsets, others.offsets)
+    assert np.array_equal(y, other_y)
+
+
+def bag_file(tmp_path, shift, count=24, features=3):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(count, 2, features))
+    rows[1::2, 0, 0] += shift
+    labels, names = np.repeat([np.arange(count) % 2, np.arange(count)], 2, axis=1)
+    table = np.column_stack([labels, names, rows.reshape(-1, features)])
+    np.savetxt(tmp_path / "bags.csv", table, delimiter=",")
+    return tmp_path / "bags.csv"
+
+
+@pytest.mark.parametrize("learner", classic.LEARNERS)
+def test_every_learner_is_cross_validated(tmp_path, learner, monkeypatch):
+    monkeypatch.setattr(classic, "_FOLDS", 2)
+    row = classic.cross_validate(bag_file(tmp_path, shift=12, count=40), learner, 1, 0)
+    assert (row["file"], row["learner"], row["bags"]) == ("bags.csv", learner, 40)
+    assert row["ap"] > 75
+
+
+def test_held_out_bags_stay_unseen(tmp_path):
+    # With so many features a model fits any labels, so a leak would score 100.
+    row = classic.cross_validate(bag_file(tmp_path, shift=0, features=60), "naive_bayes", 2, 0)
+    assert row["accuracy"] < 70
+
+
+def test_too_few_bags_are_refused(tmp_path):
+    with pytest.raises(UserError, match="has 4 of 0, 4 of 1"):
+        classic.cross_validate(bag_file(tmp_path, shift=1, count=8), "knn", 1, 0)

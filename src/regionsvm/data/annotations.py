@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from regionsvm.data.dataset import DIFFICULT, POSITIVE
+from regionsvm.data.listing import class_name
 from regionsvm.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -33,9 +35,10 @@ def image_labels(objects: Iterable[Object]) -> dict[str, int]:
 
 
 def number(value: Any) -> float:
-    if not math.isfinite(result := float(value)):
-        raise ValueError(f"{value!r} is not finite")
-    return result
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(result := float(value)):
+            return result
+    raise ValueError(f"{value!r} is not a number")
 
 
 def read_xml(path: Path) -> Annotation:
@@ -58,7 +61,7 @@ def read_xml(path: Path) -> Annotation:
 
 
 def _object(element: ElementTree.Element) -> Object:
-    if not (name := _text(element, "name")):
+    if not (name := class_name(_text(element, "name"))):
         raise ValueError("an <object> has no <name>")
     difficult = _text(element, "difficult").lower() in ("1", "1.0", "true", "yes")
     if (box := element.find("bndbox")) is None:
@@ -72,4 +75,4 @@ def _object(element: ElementTree.Element) -> Object:
 
 
 def _text(element: ElementTree.Element, path: str) -> str:
-    return " ".join((element.findtext(path) or "").split())
+    return (element.findtext(path) or "").strip()

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from regionsvm.data.annotations import Annotation, Object, image_labels, number
-from regionsvm.data.listing import Entry, Listing, tabulate
+from regionsvm.data.listing import Entry, Listing, class_name, tabulate
+from regionsvm.data.lookup import match_files
 from regionsvm.data.stamps import remembered, stamp_files
 from regionsvm.errors import UserError
 
@@ -18,8 +19,9 @@ def read_coco(path: Path, cache: Path) -> Listing:
         [path.name],
         lambda: {image.file: image_labels(image.objects) for image in read_objects(path)},
     )
-    entries = (Entry(file, file, image) for file, image in labels.items())
-    listing = tabulate(path, _image_folder(path, list(labels)), entries)
+    root = _image_folder(path, list(labels))
+    entries = map(Entry, labels, match_files(root, list(labels)), labels.values())
+    listing = tabulate(path, root, entries)
     return replace(listing, annotations=str(path))
 
 
@@ -32,7 +34,7 @@ def read_objects(path: Path) -> list[Annotation]:
         for position, item in enumerate(document[section]):
             try:
                 if section == "categories":
-                    _add(names, item, _name(item, "name"))
+                    _add(names, item, class_name(_name(item, "name")))
                 elif section == "images":
                     image = _image(item)
                     _add(images, item, by_file.setdefault(image.file, image))

@@ -1,12 +1,20 @@
 """A folder a class, with or without train/, val/ and test/ above."""
 
-import unicodedata
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from regionsvm.data.dataset import POSITIVE
-from regionsvm.data.listing import MAX_IMAGES, SPLIT_NAMES, Entry, Listing, counted, some, tabulate
+from regionsvm.data.listing import (
+    MAX_IMAGES,
+    SPLIT_NAMES,
+    Entry,
+    Listing,
+    class_name,
+    counted,
+    some,
+    tabulate,
+)
 from regionsvm.data.walk import IMAGE_SUFFIXES, find_files, find_images, is_folder, visible_entries
 from regionsvm.errors import UserError
 
@@ -38,7 +46,7 @@ def read_folders(root: Path) -> Listing:
         folders = file.split("/")[:-1]
         split = SPLIT_NAMES[folders.pop(0).lower()] if has_splits and folders else ""
         if folders:
-            name = unicodedata.normalize("NFC", folders[0].strip())
+            name = class_name(folders[0])
             entries.append(Entry(file, file, {name: POSITIVE}, split))
         else:
             loose.append(file)

@@ -1,5 +1,6 @@
 """Image files as upright RGB pixels at a working size."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -58,7 +59,15 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(content: bytes, path: Path, max_side: int) -> np.ndarray:
     """As `read_image`, from the bytes of the file. `path` serves only for messages."""
+    return decode_with_shape(content, path, max_side)[0]
+
+
+def decode_with_shape(
+    content: bytes, path: Path, max_side: int
+) -> tuple[np.ndarray, tuple[int, int]]:
+    """`decode` and `upright_shape` in one pass."""
     with _opened(content, path) as stored:
+        shape = _upright_shape(stored)
         scale = min(1.0, max_side / max(stored.size))
         size = max(1, round(stored.width * scale)), max(1, round(stored.height * scale))
         reduced = stored.draft(None, size)  # a JPEG decodes at 1/2, 1/4 or 1/8 of its size
@@ -69,14 +78,18 @@ def decode(content: bytes, path: Path, max_side: int) -> np.ndarray:
             image = image.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3.0)
         if (orientation := _orientation(stored)) in _TO_UPRIGHT:
             image = image.transpose(_TO_UPRIGHT[orientation])
-        return np.array(image)
+        return np.array(image), shape
 
 
 def upright_shape(content: bytes, path: Path) -> tuple[int, int]:
     """Height and width of the upright image at full size."""
     with _opened(content, path) as stored:
-        on_its_side = _orientation(stored) in (5, 6, 7, 8)
-        return stored.size if on_its_side else (stored.height, stored.width)
+        return _upright_shape(stored)
+
+
+def _upright_shape(stored: Image.Image) -> tuple[int, int]:
+    on_its_side = _orientation(stored) in (5, 6, 7, 8)
+    return stored.size if on_its_side else (stored.height, stored.width)
 
 
 @contextmanager
@@ -103,7 +116,7 @@ def _orientation(stored: Image.Image) -> int:
         return 1
     try:
         return stored.getexif().get(ExifTags.Base.Orientation, 1)
-    except SyntaxError:  # damaged metadata beside sound pixels
+    except (SyntaxError, ValueError, struct.error):  # damaged metadata beside sound pixels
         return 1
 
 
@@ -118,7 +131,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 def _eight_bits(grey: np.ndarray) -> np.ndarray:
     if grey.dtype.kind != "f" and grey.min() >= 0 and grey.max() < 1 << 16:
-        # Many sensors store 12 bits in 16, which would otherwise come out almost black.
-        return (grey >> (4 if grey.max() < 1 << 12 else 8)).astype(np.uint8)
+        # Many sensors store 8 or 12 bits in 16, which would otherwise come out almost black.
+        depth = next(bits for bits in (8, 12, 16) if grey.max() < 1 << bits)
+        return (grey >> (depth - 8)).astype(np.uint8)
     grey = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0)
     return np.rint((grey - grey.min()) / (np.ptp(grey) or 1) * 255).astype(np.uint8)

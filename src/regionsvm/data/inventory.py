@@ -40,10 +40,13 @@ def take_inventory(root: Path, files: np.ndarray, store: Path, decode: bool) -> 
         try:
             str(files[row]).encode()
             content = images.read_bytes(path)
-            columns["shapes"][row] = images.upright_shape(content, path)
             if decode:
-                small = images.decode(content, path, 4 * THUMBNAIL_SIDE)
+                small, columns["shapes"][row] = images.decode_with_shape(
+                    content, path, 4 * THUMBNAIL_SIDE
+                )
                 columns["thumbnails"][row] = thumbnail(small)
+            else:
+                columns["shapes"][row] = images.upright_shape(content, path)
             columns["hashes"][row], columns["decoded"][row] = content_hash(content), decode
         except UnicodeEncodeError:
             problems[row] = "its name is not valid UTF-8"

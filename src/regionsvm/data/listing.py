@@ -1,5 +1,6 @@
 """What every reader returns: a data set as its annotations describe it, before any check."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -79,6 +80,11 @@ def tabulate(
     )
 
 
+def class_name(text: str) -> str:
+    """One spelling for names that differ only in what cannot be seen."""
+    return unicodedata.normalize("NFC", " ".join(text.replace("\0", "").split()))
+
+
 def check_size(source: Path, n_images: int, n_classes: int) -> None:
     if n_images == 0:
         raise UserError(f"{source}: no labelled images")
@@ -86,6 +92,16 @@ def check_size(source: Path, n_images: int, n_classes: int) -> None:
         raise UserError(f"{source}: more than the limit of {MAX_IMAGES:,} images")
     if n_classes > MAX_CLASSES:
         raise UserError(f"{source}: {n_classes:,} classes, and the limit is {MAX_CLASSES:,}")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror})") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -121,6 +121,8 @@ def _allowed_parts(given: np.ndarray, n_parts: int) -> tuple[np.ndarray, list[st
     allowed[:, VAL] = given == "val" if "val" in given else free
     if "test" in given:
         allowed[:, TEST] = given == "test"
+        if blank := int((given == "").sum()):
+            notes.append(f"Given no split, and so used for training: {counted(blank, 'image')}.")
     else:
         allowed[:, TEST] = given == "" if "" in given else free
     return allowed, notes

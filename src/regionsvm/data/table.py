@@ -1,60 +1,36 @@
 """A CSV file of labels: `image,labels`, or a column for each class."""
 
-import csv
-import io
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from regionsvm.data.dataset import POSITIVE
-from regionsvm.data.listing import SPLIT_NAMES, Entry, Listing, check_size, some, tabulate
+from regionsvm.data.listing import (
+    SPLIT_NAMES,
+    Entry,
+    Listing,
+    check_size,
+    class_name,
+    read_text,
+    some,
+    tabulate,
+)
+from regionsvm.data.lookup import match_files
+from regionsvm.data.sheet import Header, Row, find_header, read_body
 from regionsvm.errors import UserError
 
-_HEADER_LINES = 50
-# Where a file has several names of a role, the first in this order is taken.
-_ROLES = {
-    "image": "image imagepath filepath path filename file imagename imagefile images img imageid",
-    "labels": "labels label classes class classname tags category categories",
-    "split": "split subset",
-    "group": "group groupid",
-}
-_TRUTH = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "+1", "yes", "y", "true", "t", "x"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "-1", "no", "n", "false", "f"), False),
-}
-
-Row = tuple[int, list[str]]
-
-
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    delimiter: str
-    names: list[str]
-    roles: dict[str, int]
-
-    def cell(self, cells: list[str], role: str) -> str:
-        return cells[self.roles[role]] if role in self.roles else ""
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read ({error.strerror})") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
+_WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "x": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 
 
 def read_table(path: Path) -> Listing:
     text = read_text(path)
-    header = _find_header(path, text)
-    rows = _body(path, text, header)
+    header = find_header(path, text)
+    rows = read_body(path, text, header)
     others = [column for column in range(len(header.names)) if column not in header.roles.values()]
     if "labels" in header.roles:
         columns, notes = {}, _ignored([header.names[column] for column in others])
@@ -72,72 +48,22 @@ def read_table(path: Path) -> Listing:
             entry = _merged(where, first, entry, same_labels=bool(columns))
         entries[entry.image] = first_line, entry
     listing = tabulate(path, path.parent, (entry for _, entry in entries.values()), columns)
-    return replace(listing, notes=notes + _alike(listing.classes.tolist()))
-
-
-def _rows(path: Path, text: str, delimiter: str, skip: int = 0) -> Iterator[Row]:
-    lines = islice(io.StringIO(text, newline=None), skip, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    start = skip + 1
-    try:
-        for cells in reader:
-            yield start, [cell.strip() for cell in cells]
-            start = skip + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {start}: {error}. Is a quotation mark open?") from error
-
-
-def _find_header(path: Path, text: str) -> _Header:
-    for number, line in enumerate(islice(io.StringIO(text, newline=None), _HEADER_LINES), 1):
-        for delimiter in ",;\t|":
-            _, names = next(_rows(path, line, delimiter))
-            keys = [re.sub(r"[\W_]", "", name.lower()) for name in names]
-            roles = {
-                role: keys.index(found[0])
-                for role, words in _ROLES.items()
-                if (found := [word for word in words.split() if word in keys])
-            }
-            if "image" in roles and sum(map(bool, names)) > 1:
-                for index, name in enumerate(names):
-                    if name and name in names[:index]:
-                        raise UserError(f"{path}, line {number}: two columns are called {name!r}")
-                return _Header(number, delimiter, names, roles)
-    raise UserError(
-        f"{path}: no header. Start the file with the line `image,labels`, "
-        "or with `image` and then a column for each class."
-    )
-
-
-def _body(path: Path, text: str, header: _Header) -> list[Row]:
-    rows, width = [], len(header.names)
-    named = max(column for column, name in enumerate(header.names) if name) + 1
-    for line, cells in _rows(path, text, header.delimiter, skip=header.line):
-        if not any(cells) or cells == header.names:
-            continue
-        if any(cells[named:]):
-            raise UserError(
-                f"{path}, line {line}: more cells than the header has names. "
-                f"Put quotation marks around a cell that holds {header.delimiter!r}."
-            )
-        cells += [""] * (width - len(cells))
-        if any("\n" in cells[column] for role, column in header.roles.items() if role != "labels"):
-            raise UserError(f"{path}, line {line}: a quotation mark is not closed")
-        if f"{header.delimiter}" in (labels := header.cell(cells, "labels")) and "\n" in labels:
-            raise UserError(f"{path}, line {line}: a quotation mark is not closed")
-        rows.append((line, cells))
-    return rows
+    files = np.array(match_files(path.parent, listing.files.tolist()))
+    return replace(listing, files=files, notes=(*notes, *_doubts(listing.classes.tolist())))
 
 
 def _class_columns(
-    path: Path, header: _Header, rows: list[Row], others: list[int]
+    path: Path, header: Header, rows: list[Row], others: list[int]
 ) -> tuple[dict[str, int], tuple[str, ...]]:
     """The named columns in which most filled cells say yes or no."""
     check_size(path, min(len(rows), 1), len(others))
     columns, ignored = {}, []
     for column in others:
-        filled = [cells[column].lower() for _, cells in rows if cells[column]]
-        if header.names[column] and 2 * sum(cell in _TRUTH for cell in filled) >= len(filled):
-            columns[unicodedata.normalize("NFC", header.names[column])] = column
+        filled = [cells[column] for _, cells in rows if cells[column]]
+        if header.names[column] and 2 * sum(_truth(cell) is not None for cell in filled) >= len(
+            filled
+        ):
+            columns[class_name(header.names[column])] = column
         else:
             ignored.append(header.names[column])
     if not columns:
@@ -147,8 +73,17 @@ def _class_columns(
     return columns, _ignored(ignored)
 
 
+@lru_cache(1024)
+def _truth(cell: str) -> bool | None:
+    try:
+        value = _WORDS[cell.lower()] if cell.lower() in _WORDS else float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value == 1 if value in (-1, 0, 1) else None
+
+
 def _marks(path: Path, rows: list[Row], column: int, name: str) -> list[bool]:
-    marks = [_TRUTH.get(cells[column].lower()) for _, cells in rows]
+    marks = [_truth(cells[column]) for _, cells in rows]
     # Blank means no, unless the column has another way to say that.
     blank_is_no = False not in marks
     for mark, (line, cells) in zip(marks, rows, strict=True):
@@ -163,10 +98,10 @@ def _listed(cell: str) -> list[str]:
         names = [quoted[1:-1] for quoted in re.findall(r"'[^']*'|\"[^\"]*\"", cell)]
     else:
         names = re.split(r"[;,|\n]", cell)
-    return [unicodedata.normalize("NFC", " ".join(name.split())) for name in names if name.strip()]
+    return list(filter(None, map(class_name, names)))
 
 
-def _entry(where: str, header: _Header, cells: list[str], names: list[str]) -> Entry:
+def _entry(where: str, header: Header, cells: list[str], names: list[str]) -> Entry:
     if not (image := header.cell(cells, "image")):
         raise UserError(f"{where}: no image is named")
     if len(image) > 4096 or "\0" in image:
@@ -201,11 +136,12 @@ def _ignored(names: list[str]) -> tuple[str, ...]:
     return (f"Columns that were not used: {some(names, 10)}.",) if names else ()
 
 
-def _alike(classes: list[str]) -> tuple[str, ...]:
+def _doubts(classes: list[str]) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
     for name in classes:
         spellings.setdefault(name.casefold(), []).append(name)
-    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
-    return (f"These differ only in case, and count as separate classes: {some(alike)}.",) * bool(
-        alike
-    )
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        yield f"These differ only in case, and count as separate classes: {some(alike)}."
+    known = set(classes)
+    if joined := [repr(name) for name in classes if " " in name and set(name.split()) <= known]:
+        yield f"Each of these is one class: {some(joined)}. Put ; between several labels."

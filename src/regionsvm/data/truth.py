@@ -8,7 +8,7 @@ import numpy as np
 from regionsvm.data.annotations import Annotation, read_xml
 from regionsvm.data.coco import read_objects
 from regionsvm.data.dataset import Boxes, Dataset
-from regionsvm.data.table import read_text
+from regionsvm.data.listing import read_text
 from regionsvm.data.walk import find_files
 from regionsvm.errors import UserError
 

@@ -13,29 +13,37 @@ from regionsvm.data.listing import (
     Listing,
     check_size,
     counted,
+    read_text,
     some,
     tabulate,
 )
 from regionsvm.data.stamps import remembered
-from regionsvm.data.table import read_text
-from regionsvm.data.walk import IMAGE_SUFFIXES, find_files, is_folder, visible_entries
+from regionsvm.data.walk import (
+    IMAGE_SUFFIXES,
+    find_files,
+    is_folder,
+    visible_entries,
+    without_suffix,
+)
 from regionsvm.errors import UserError
 
 _LABELS = {"1": POSITIVE, "+1": POSITIVE, "0": DIFFICULT, "-1": NEGATIVE}
 
 
 def is_voc_tree(root: Path) -> bool:
-    if _child(root, "JPEGImages"):
-        return bool(_child(root, "Annotations") or _child(root, "ImageSets"))
-    if folder := _child(root, "Annotations"):
-        return next(find_files(folder, {".xml"}), None) is not None
+    folders = _folders(root)
+    if "jpegimages" in folders:
+        return "annotations" in folders or "imagesets" in folders
+    if "annotations" in folders:
+        return next(find_files(folders["annotations"], {".xml"}), None) is not None
     # Labelling tools also put each XML file beside its image.
-    folders = [root, *filter(None, (_child(root, name) for name in SPLIT_NAMES))]
-    return any(_has_xml_beside_image(folder) for folder in folders)
+    splits = [folder for name, folder in folders.items() if name in SPLIT_NAMES]
+    return any(map(_has_xml_beside_image, [root, *splits]))
 
 
 def read_voc(root: Path, cache: Path) -> Listing:
-    pictures = _child(root, "JPEGImages") or _child(root, "images") or root
+    folders = _folders(root)
+    pictures = folders.get("jpegimages") or folders.get("images") or root
     prefix = "" if pictures == root else f"{pictures.name}/"
     files: dict[str, list[str]] = {}
     for name in find_files(pictures, IMAGE_SUFFIXES):
@@ -52,11 +60,8 @@ def read_voc(root: Path, cache: Path) -> Listing:
     return listing
 
 
-def _child(parent: Path, name: str) -> Path | None:
-    for entry in visible_entries(parent):
-        if entry.name.lower() == name.lower() and is_folder(entry):
-            return Path(entry.path)
-    return None
+def _folders(parent: Path) -> dict[str, Path]:
+    return {e.name.lower(): Path(e.path) for e in visible_entries(parent) if is_folder(e)}
 
 
 def _has_xml_beside_image(folder: Path) -> bool:
@@ -130,7 +135,7 @@ def _from_class_lists(
         splits=np.array([splits[image] for image in images]),
         groups=np.full(len(images), ""),
         labels=labels,
-        annotations=str(_child(root, "Annotations") or ""),
+        annotations=str(_folders(root).get("annotations") or ""),
         protocol=len(set(splits.values())) == 3,
     )
 
@@ -142,7 +147,7 @@ def _from_xml(
     prefix: str,
     cache: Path,
 ) -> Listing:
-    folder = _child(root, "Annotations") or root
+    folder = _folders(root).get("annotations") or root
     names = list(find_files(folder, {".xml"}))
     check_size(folder, len(names), 0)
 
@@ -153,7 +158,7 @@ def _from_xml(
     splits: dict[str, str] = {}
     for (_, split), path in _in_order(lists):
         lines = [line.strip() for line in read_text(path).splitlines()]
-        _assign(splits, [_without_suffix(line) for line in lines if line], split, path)
+        _assign(splits, [without_suffix(line) for line in lines if line], split, path)
     entries = []
     parsed = remembered(cache / "labels.json", folder, names, parse)
     for name, (stated, labels) in zip(names, parsed, strict=True):
@@ -166,16 +171,11 @@ def _from_xml(
     return replace(tabulate(root, root, entries), annotations=str(folder))
 
 
-def _without_suffix(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
-
-
 def _file(image: str, stated: str, files: dict[str, list[str]], prefix: str) -> str:
     """The image with the annotation's own name: `<filename>` is often out of date."""
     stated = stated.rpartition("/")[2]
-    found = files.get(image) or files.get(_without_suffix(image))
-    found = found or files.get(_without_suffix(stated)) or [f"{prefix}{image}.jpg"]
+    found = files.get(image) or files.get(without_suffix(image))
+    found = found or files.get(without_suffix(stated)) or [f"{prefix}{image}.jpg"]
     if len(found) > 1 and len(named := [f for f in found if Path(f).name == stated]) == 1:
         return named[0]
     if len(found) > 1:

@@ -48,6 +48,10 @@ def suffix_of(name: str) -> str:
     return name[name.rfind(".") :].lower() if "." in name else ""
 
 
+def without_suffix(name: str) -> str:
+    return name.rpartition(".")[0] if suffix_of(name) in IMAGE_SUFFIXES else name
+
+
 def _descend(
     folder: str, prefix: str, suffixes: Collection[str], ancestors: frozenset[str]
 ) -> Iterator[str]:

@@ -1,0 +1,167 @@
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pictures import by_image, class_folders, picture, prepared, write_pictures
+from PIL import Image, ImageEnhance
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from regionsvm.data import splits
+from regionsvm.data.duplicates import components, duplicate_pairs, thumbnail
+from regionsvm.data.index import describe
+from regionsvm.data.stratify import UNPLACED, deal
+from regionsvm.errors import UserError
+from regionsvm.figures.text import read_csv
+
+
+@pytest.fixture
+def pets(tmp_path):
+    return class_folders(tmp_path / "pets", cat=20, dog=10)
+
+
+@pytest.fixture
+def results(tmp_path):
+    return tmp_path / "results"
+
+
+def table(root, split=lambda number: "", group=lambda number: ""):
+    write_pictures(root, [f"{number}.jpg" for number in range(40)])
+    rows = [f"{n}.jpg,{'ab'[n % 2]},{split(n)},{group(n)}\n" for n in range(40)]
+    (root / "t.csv").write_text("image,labels,split,group\n" + "".join(rows))
+    return root / "t.csv"
+
+
+def places(dataset):
+    return dict(zip(dataset.images, zip(dataset.splits, dataset.folds, strict=True), strict=True))
+
+
+def test_small_data_is_stratified_over_test_and_four_folds(pets, results):
+    dataset = prepared(pets, results)
+    parts = [("test", -1), ("val", 0), ("train", 1), ("train", 2), ("train", 3)]
+    counts = Counter((image[:3], place) for image, place in places(dataset).items())
+    assert counts == {(name, part): n for name, n in [("cat", 4), ("dog", 2)] for part in parts}
+    written = read_csv(results / "pets/splits.csv")
+    assert {row["image"]: row["split"] for row in written} == by_image(dataset, "splits")
+    assert "seed 0" in (results / "pets/splits.txt").read_text()
+
+
+def test_large_data_has_one_fold(pets, results, monkeypatch):
+    monkeypatch.setattr(splits, "MAX_IMAGES_FOR_FOLDS", 10)
+    dataset = prepared(pets, results, val_share=0.1, test_share=0.3)
+    assert Counter(places(dataset).values()) == {("train", -1): 18, ("val", 0): 3, ("test", -1): 9}
+
+
+def test_splits_follow_content_and_seed_but_not_names(tmp_path, pets, results):
+    def by_content(data, **options):
+        dataset = prepared(data, results, **options)
+        return dict(zip(dataset.hashes, dataset.splits, strict=True))
+
+    moved = shutil.copytree(pets, tmp_path / "moved")
+    for path in list(moved.glob("*/*")):
+        path.rename(path.with_stem(f"x{99 - int(path.stem)}"))
+    first = by_content(pets)
+    assert by_content(pets, seed=1) != first
+    assert by_content(pets) == by_content(moved) == first
+
+
+def test_splits_are_kept_through_changes(pets, results):
+    before = places(prepared(pets, results))
+    (pets / "cat/0.jpg").rename(pets / "dog/was a cat.jpg")
+    (pets / "cat/1.jpg").unlink()
+    picture("retaken").save(pets / "cat/2.jpg")
+    after = places(prepared(class_folders(pets, dog=20, owl=5), results))
+    assert after["dog/was a cat.jpg"] == before.pop("cat/0.jpg")
+    del before["cat/1.jpg"]
+    assert before.items() <= after.items()
+    assert len({after[f"owl/{number}.jpg"] for number in range(5)}) == 5
+
+
+def test_a_group_stays_in_one_fold_even_if_named_later(tmp_path, results):
+    prepared(table(tmp_path / "d"), results)
+    dataset = prepared(table(tmp_path / "d", group=lambda n: n // 2 if n < 12 else ""), results)
+    place = places(dataset)
+    assert all(place[f"{n}.jpg"] == place[f"{n + 1}.jpg"] for n in range(0, 12, 2))
+    assert "Moved to the split of their group" in describe(dataset, results / "t")
+
+
+def test_a_group_may_not_straddle_given_splits(tmp_path, results):
+    path = table(tmp_path / "d", lambda n: "test" if n < 9 else "train", lambda n: n // 2)
+    with pytest.raises(UserError, match=r"group '4' .* 8\.jpg is in test and 9\.jpg is in train"):
+        prepared(path, results)
+    path = table(tmp_path / "d", lambda n: "test" if n < 9 else "", lambda n: n // 2)
+    assert by_image(prepared(path, results), "splits")["9.jpg"] == "test"
+
+
+@pytest.mark.parametrize("held_out", ["test", "val"])
+def test_one_given_held_out_split_is_the_test_split(tmp_path, results, held_out):
+    dataset = prepared(table(tmp_path / "d", lambda n: held_out if n < 8 else "train"), results)
+    assert set(dataset.images[dataset.splits == "test"]) == {f"{n}.jpg" for n in range(8)}
+    assert Counter(dataset.folds) == {-1: 8, 0: 8, 1: 8, 2: 8, 3: 8}
+
+
+def test_a_burst_stays_together_unless_told_otherwise(pets, results):
+    for frame in range(10):
+        view = picture("burst", (400, 300)).crop((frame, 0, 380 + frame, 300))
+        ImageEnhance.Brightness(view).enhance(1 - frame / 50).save(pets / f"dog/b{frame}.jpg")
+
+    def burst(dataset):
+        return {place for image, place in places(dataset).items() if image.startswith("dog/b")}
+
+    assert len(burst(prepared(pets, results))) == 1
+    assert len(burst(prepared(pets, results, keep_duplicates_together=False))) > 1
+
+
+def test_training_copies_of_given_test_images_are_left_out(tmp_path, results):
+    path = table(tmp_path / "d", lambda n: ["test", "val", "train", "train"][n // 10])
+    shutil.copy(path.with_name("0.jpg"), path.with_name("20.jpg"))
+    picture("10.jpg", (96, 64)).save(path.with_name("30.jpg"))
+    dataset = prepared(path, results)
+    assert {f"{n}.jpg" for n in range(40)} - set(dataset.images) == {"20.jpg", "30.jpg"}
+    assert "2 images (20.jpg, 30.jpg)" in describe(dataset, results / "t")
+    assert len(prepared(path, results, keep_duplicates_together=False)) == 40
+
+
+def test_a_benchmarks_splits_stand_despite_duplicates(tmp_path, results):
+    root = tmp_path / "voc"
+    (root / "ImageSets/Main").mkdir(parents=True)
+    for split in "train", "val", "test":
+        write_pictures(root / "JPEGImages", [f"{split}0.jpg", f"{split}1.jpg"])
+        (root / f"ImageSets/Main/cat_{split}.txt").write_text(f"{split}0 -1\n{split}1 1\n")
+    shutil.copy(root / "JPEGImages/test1.jpg", root / "JPEGImages/train1.jpg")
+    dataset = prepared(root, results)
+    assert dataset.splits.tolist() == [image[:-1] for image in dataset.images] and len(dataset) == 6
+    assert "test1, train1" in describe(dataset, results / "voc")
+
+
+def test_the_search_finds_the_planted_copies_and_no_others():
+    pictures = [picture(number) for number in range(600)]
+    pictures += [image.resize((30, 20)) for image in pictures[:100]]
+    pictures += [Image.new("RGB", (9, 9), grey) for grey in ("white", "grey")]
+    thumbnails = np.array([thumbnail(np.array(image)) for image in pictures])
+    pairs = duplicate_pairs(np.arange(702).astype(str), thumbnails)
+    assert components(702, [pairs]).tolist() == [*range(600), *range(100), 700, 701]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 14), st.integers(0, 14)), max_size=20))
+def test_components_equal_those_of_scipy(links):
+    pairs = np.array(links, int).reshape(-1, 2)
+    _, peer = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (15, 15)), False)
+    assert components(15, [pairs]).tolist() == [peer.tolist().index(label) for label in peer]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.integers(3, 40), min_size=1, max_size=5), st.sampled_from([0.05, 0.2, 0.5]))
+def test_every_class_reaches_every_split_in_proportion(counts, test_share):
+    classes = np.repeat(np.arange(len(counts)), counts)
+    n, shares = len(classes), splits.Recipe(0, 0.2, test_share, True).shares()
+    positive, allowed = np.eye(len(counts), dtype=bool)[classes], np.ones((n, len(shares)), bool)
+    parts = deal(positive, np.arange(n), allowed, np.full(n, UNPLACED), shares, [""] * n)
+    for name, count in enumerate(counts):
+        dealt = np.bincount(parts[classes == name], minlength=len(shares))
+        assert min(dealt[0], dealt[1], dealt[2:].sum()) > 0
+        assert np.abs(dealt - count * np.array(shares)).max() < 1.5

@@ -68,7 +68,9 @@ def planted(concepts, seed=0, count=60):
 @pytest.mark.parametrize("method", ["noisy_or", "em"])
 @pytest.mark.parametrize("metric", ["euclidean", "chi2"])
 def test_it_finds_a_planted_concept_and_ignores_noise(method, metric):
-    model = DiverseDensity(starts=10, method=method, metric=metric).fit(*planted([(3, 7)]))
+    model = DiverseDensity(starts=10, method=method, metric=metric, max_iter=60).fit(
+        *planted([(3, 7)])
+    )
     assert model.points_[0, :2] == pytest.approx([3, 7], abs=0.2)
     assert model.scales_[0, 2] < 0.2 * model.scales_[0, :2].min()
     bags, y = planted([(3, 7)], seed=1)
@@ -101,7 +103,7 @@ def test_sparse_histograms_give_up_their_word():
     bags[::2, 1, 9] = 1
     y = np.arange(40) % 2 == 0
     model = DiverseDensity(starts=8).fit([sparse.csr_array(bag) for bag in bags], y)
-    assert model.scales_.argmax() == 9
+    assert (model.scales_ * model.points_).argmax() == 9
     assert model.score(list(bags), y) == 1
 
 

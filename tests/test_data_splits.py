@@ -20,12 +20,7 @@ from regionsvm.figures.text import read_csv
 
 @pytest.fixture
 def pets(tmp_path):
-    return class_folders(tmp_path / "pets", cat=20, dog=10)
-
-
-@pytest.fixture
-def results(tmp_path):
-    return tmp_path / "results"
+    return class_folders(tmp_path / "data/pets", cat=20, dog=10)
 
 
 def table(root, split=lambda number: "", group=lambda number: ""):
@@ -39,25 +34,25 @@ def places(dataset):
     return dict(zip(dataset.images, zip(dataset.splits, dataset.folds, strict=True), strict=True))
 
 
-def test_small_data_is_stratified_over_test_and_four_folds(pets, results):
-    dataset = prepared(pets, results)
+def test_small_data_is_stratified_over_test_and_four_folds(pets, tmp_path):
+    dataset = prepared(pets, tmp_path)
     parts = [("test", -1), ("val", 0), ("train", 1), ("train", 2), ("train", 3)]
     counts = Counter((image[:3], place) for image, place in places(dataset).items())
     assert counts == {(name, part): n for name, n in [("cat", 4), ("dog", 2)] for part in parts}
-    written = read_csv(results / "pets/splits.csv")
+    written = read_csv(tmp_path / "pets/splits.csv")
     assert {row["image"]: row["split"] for row in written} == by_image(dataset, "splits")
-    assert "seed 0" in (results / "pets/splits.txt").read_text()
+    assert "seed 0" in (tmp_path / "pets/splits.txt").read_text()
 
 
-def test_large_data_has_one_fold(pets, results, monkeypatch):
+def test_large_data_has_one_fold(pets, tmp_path, monkeypatch):
     monkeypatch.setattr(splits, "MAX_IMAGES_FOR_FOLDS", 10)
-    dataset = prepared(pets, results, val_share=0.1, test_share=0.3)
+    dataset = prepared(pets, tmp_path, val_share=0.1, test_share=0.3)
     assert Counter(places(dataset).values()) == {("train", -1): 18, ("val", 0): 3, ("test", -1): 9}
 
 
-def test_splits_follow_content_and_seed_but_not_names(tmp_path, pets, results):
+def test_splits_follow_content_and_seed_but_not_names(tmp_path, pets):
     def by_content(data, **options):
-        dataset = prepared(data, results, **options)
+        dataset = prepared(data, tmp_path, **options)
         return dict(zip(dataset.hashes, dataset.splits, strict=True))
 
     moved = shutil.copytree(pets, tmp_path / "moved")
@@ -68,42 +63,42 @@ def test_splits_follow_content_and_seed_but_not_names(tmp_path, pets, results):
     assert by_content(pets) == by_content(moved) == first
 
 
-def test_splits_are_kept_through_changes(pets, results):
-    before = places(prepared(pets, results))
+def test_splits_are_kept_through_changes(pets, tmp_path):
+    before = places(prepared(pets, tmp_path))
     (pets / "cat/0.jpg").rename(pets / "dog/was a cat.jpg")
     (pets / "cat/1.jpg").unlink()
     picture("retaken").save(pets / "cat/2.jpg")
-    after = places(prepared(class_folders(pets, dog=20, owl=5), results))
+    after = places(prepared(class_folders(pets, dog=20, owl=5), tmp_path))
     assert after["dog/was a cat.jpg"] == before.pop("cat/0.jpg")
     del before["cat/1.jpg"]
     assert before.items() <= after.items()
     assert len({after[f"owl/{number}.jpg"] for number in range(5)}) == 5
 
 
-def test_a_group_stays_in_one_fold_even_if_named_later(tmp_path, results):
-    prepared(table(tmp_path / "d"), results)
-    dataset = prepared(table(tmp_path / "d", group=lambda n: n // 2 if n < 12 else ""), results)
+def test_a_group_stays_in_one_fold_even_if_named_later(tmp_path):
+    prepared(table(tmp_path / "d"), tmp_path)
+    dataset = prepared(table(tmp_path / "d", group=lambda n: n // 2 if n < 12 else ""), tmp_path)
     place = places(dataset)
     assert all(place[f"{n}.jpg"] == place[f"{n + 1}.jpg"] for n in range(0, 12, 2))
-    assert "Moved to the split of their group" in describe(dataset, results / "t")
+    assert "Moved to the split of their group" in describe(dataset, tmp_path / "t")
 
 
-def test_a_group_may_not_straddle_given_splits(tmp_path, results):
+def test_a_group_may_not_straddle_given_splits(tmp_path):
     path = table(tmp_path / "d", lambda n: "test" if n < 9 else "train", lambda n: n // 2)
     with pytest.raises(UserError, match=r"group '4' .* 8\.jpg is in test and 9\.jpg is in train"):
-        prepared(path, results)
+        prepared(path, tmp_path)
     path = table(tmp_path / "d", lambda n: "test" if n < 9 else "", lambda n: n // 2)
-    assert by_image(prepared(path, results), "splits")["9.jpg"] == "test"
+    assert by_image(prepared(path, tmp_path), "splits")["9.jpg"] == "test"
 
 
 @pytest.mark.parametrize("held_out", ["test", "val"])
-def test_one_given_held_out_split_is_the_test_split(tmp_path, results, held_out):
-    dataset = prepared(table(tmp_path / "d", lambda n: held_out if n < 8 else "train"), results)
+def test_one_given_held_out_split_is_the_test_split(tmp_path, held_out):
+    dataset = prepared(table(tmp_path / "d", lambda n: held_out if n < 8 else "train"), tmp_path)
     assert set(dataset.images[dataset.splits == "test"]) == {f"{n}.jpg" for n in range(8)}
     assert Counter(dataset.folds) == {-1: 8, 0: 8, 1: 8, 2: 8, 3: 8}
 
 
-def test_a_burst_stays_together_unless_told_otherwise(pets, results):
+def test_a_burst_stays_together_unless_told_otherwise(pets, tmp_path):
     for frame in range(10):
         view = picture("burst", (400, 300)).crop((frame, 0, 380 + frame, 300))
         ImageEnhance.Brightness(view).enhance(1 - frame / 50).save(pets / f"dog/b{frame}.jpg")
@@ -111,30 +106,30 @@ def test_a_burst_stays_together_unless_told_otherwise(pets, results):
     def burst(dataset):
         return {place for image, place in places(dataset).items() if image.startswith("dog/b")}
 
-    assert len(burst(prepared(pets, results))) == 1
-    assert len(burst(prepared(pets, results, keep_duplicates_together=False))) > 1
+    assert len(burst(prepared(pets, tmp_path))) == 1
+    assert len(burst(prepared(pets, tmp_path, keep_duplicates_together=False))) > 1
 
 
-def test_training_copies_of_given_test_images_are_left_out(tmp_path, results):
+def test_training_copies_of_given_test_images_are_left_out(tmp_path):
     path = table(tmp_path / "d", lambda n: ["test", "val", "train", "train"][n // 10])
     shutil.copy(path.with_name("0.jpg"), path.with_name("20.jpg"))
     picture("10.jpg", (96, 64)).save(path.with_name("30.jpg"))
-    dataset = prepared(path, results)
+    dataset = prepared(path, tmp_path)
     assert {f"{n}.jpg" for n in range(40)} - set(dataset.images) == {"20.jpg", "30.jpg"}
-    assert "2 images (20.jpg, 30.jpg)" in describe(dataset, results / "t")
-    assert len(prepared(path, results, keep_duplicates_together=False)) == 40
+    assert "2 images (20.jpg, 30.jpg)" in describe(dataset, tmp_path / "t")
+    assert len(prepared(path, tmp_path, keep_duplicates_together=False)) == 40
 
 
-def test_a_benchmarks_splits_stand_despite_duplicates(tmp_path, results):
-    root = tmp_path / "voc"
+def test_a_benchmarks_splits_stand_despite_duplicates(tmp_path):
+    root = tmp_path / "data/voc"
     (root / "ImageSets/Main").mkdir(parents=True)
     for split in "train", "val", "test":
         write_pictures(root / "JPEGImages", [f"{split}0.jpg", f"{split}1.jpg"])
         (root / f"ImageSets/Main/cat_{split}.txt").write_text(f"{split}0 -1\n{split}1 1\n")
     shutil.copy(root / "JPEGImages/test1.jpg", root / "JPEGImages/train1.jpg")
-    dataset = prepared(root, results)
+    dataset = prepared(root, tmp_path)
     assert dataset.splits.tolist() == [image[:-1] for image in dataset.images] and len(dataset) == 6
-    assert "test1, train1" in describe(dataset, results / "voc")
+    assert "test1, train1" in describe(dataset, tmp_path / "voc")
 
 
 def test_the_search_finds_the_planted_copies_and_no_others():

@@ -14,7 +14,7 @@ EXPECTED = {"007": ["NA"], "a/1.jpg": ["NA", "red fox"], "é.jpg": []}
 
 def read(folder, text):
     (folder / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_table(folder / "labels.csv")
+    return read_table(folder / "labels.csv", folder / "cache")
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def read(folder, text):
     ],
 )
 def test_ordinary_files_give_the_clean_table(tmp_path, text):
-    listing = read(tmp_path, text)
-    assert listing.classes.tolist() == ["NA", "red fox"]
-    assert positives(listing) == EXPECTED
+    for listing in read(tmp_path, text), read_table(tmp_path / "labels.csv", tmp_path / "cache"):
+        assert listing.classes.tolist() == ["NA", "red fox"]
+        assert positives(listing) == EXPECTED
 
 
 def test_splits_and_groups_stay_text(tmp_path):
@@ -97,4 +97,4 @@ def test_any_names_come_back_as_written(tmp_path_factory, labels, delimiter):
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = [(image, ";".join(its)) for image, its in expected.items()]
         csv.writer(file, delimiter=delimiter).writerows([("image", "labels"), *rows])
-    assert positives(read_table(path)) == expected
+    assert positives(read_table(path, tmp_path_factory.mktemp("cache"))) == expected

@@ -38,7 +38,7 @@ def _classes(number: int, rng: np.random.Generator) -> list[int]:
         return []
     if rng.random() >= _TWO_OBJECTS:
         return [first]
-    second = (first + rng.integers(1, len(CLASSES))) % len(CLASSES)
+    second = (first + int(rng.integers(1, len(CLASSES)))) % len(CLASSES)
     return rng.permutation([first, second]).tolist()
 
 

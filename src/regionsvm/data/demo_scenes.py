@@ -76,14 +76,14 @@ class Studio:
         image[horizon:] = _view(self._floors[rng.integers(len(self._floors))], rng)[horizon:]
         mask = np.zeros((HEIGHT, WIDTH), np.uint8)
 
-        def scatter(cutouts: list[np.ndarray], count: int, smallest: float, largest: float) -> None:
-            for index in rng.integers(len(cutouts), size=count):
-                area = rng.uniform(smallest, largest)
+        def scatter(cutouts: list[np.ndarray], fewest: int, areas: tuple[float, float]) -> None:
+            for index in rng.integers(len(cutouts), size=fewest + rng.integers(3)):
+                area = rng.uniform(*areas)
                 mask[_paste(image, cutouts[index], area, 60, rng.random(2), rng)] = 0
 
-        scatter(self._oddments, rng.integers(2, 5), 0.02, 0.08)
+        scatter(self._oddments, 2, (0.02, 0.08))
         decoys = [decoy for index, decoy in enumerate(self._decoys) if index not in classes]
-        scatter(decoys, rng.integers(0, 3), 0.04, 0.1)
+        scatter(decoys, 0, (0.04, 0.1))
         for side, index in enumerate(classes):
             place, area = rng.random(2), rng.uniform(0.15, 0.33)
             if len(classes) > 1:
@@ -91,7 +91,7 @@ class Studio:
             if rng.random() < _DISTANT:
                 area = rng.uniform(0.04, 0.09)
             mask[_paste(image, self._objects[index], area, 35, place, rng)] = index + 1
-        scatter(self._oddments, rng.integers(0, 3), 0.015, 0.04)
+        scatter(self._oddments, 0, (0.015, 0.04))
         return _photographed(image, rng), mask
 
 

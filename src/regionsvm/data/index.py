@@ -161,7 +161,8 @@ def _nothing_to_learn(dataset: Dataset, division: Division, notes: list[str]) ->
     if (units := len(np.unique(division.units))) < len(division.units):
         lines.append(
             f"Groups and near-duplicates stay in one split, which leaves {counted(units, 'set')} "
-            "of images to share out. keep_duplicates_together=false lets near-duplicates part."
+            "of images to share out. If they only look alike, set "
+            "splitting.keep_duplicates_together to false."
         )
     return "\n".join(map(printable, [*lines, *notes]))
 

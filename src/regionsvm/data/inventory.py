@@ -1,6 +1,8 @@
 """The hash, shape and thumbnail of every image, worked out once for each version of a file."""
 
 import os
+import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from regionsvm.data.duplicates import THUMBNAIL_SIDE, thumbnail
 from regionsvm.data.stamps import content_hash, digest, source_digest, stamp_files
 from regionsvm.files import atomic
 
-_BATCH = 512
+_BATCH = 128
 _MAX_THREADS = 8  # each holds one decoded image
 
 
@@ -55,7 +57,7 @@ def take_inventory(root: Path, files: np.ndarray, store: Path, decode: bool) -> 
 
     try:
         with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-            for start in range(0, len(due), _BATCH):
+            for start in _with_progress(range(0, len(due), _BATCH)):
                 list(pool.map(examine, due[start : start + _BATCH].tolist()))
     finally:  # an interrupted run keeps what it has examined
         if len(due) > len(problems):
@@ -64,6 +66,15 @@ def take_inventory(root: Path, files: np.ndarray, store: Path, decode: bool) -> 
     return Inventory(
         columns["hashes"], columns["shapes"], columns["thumbnails"], dict(sorted(problems.items()))
     )
+
+
+def _with_progress(batches: range) -> Iterable[int]:
+    if len(batches) < 2 or not sys.stderr.isatty():
+        return batches
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(batches, "Checking images", console=Console(stderr=True), transient=True)
 
 
 def _recall(

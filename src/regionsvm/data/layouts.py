@@ -47,7 +47,7 @@ def read_listing(source: Source, cache: Path) -> Listing:
         case "coco":
             return read_coco(source.path, cache)
         case "table":
-            return read_table(source.path)
+            return read_table(source.path, cache)
     listing = read_folders(source.path)
     if files := [file.name for file in _label_files(source.path)]:
         note = f"The folders give the classes. To use {some(files)} instead, name that file."

@@ -81,7 +81,7 @@ def divide(
     allowed, notes = _allowed_parts(_splits_of_groups(listing), len(shares))
     units = components(n, [equal_pairs(listing.groups), duplicates])
     kept = np.ones(n, bool)
-    if (torn := ~_common(allowed, units).any(axis=1)).any():
+    if len(torn := np.flatnonzero(~_common(allowed, units).any(axis=1))):
         kept, units, note = _mend(listing, allowed, duplicates, torn)
         notes.append(note)
     parts = np.full(n, UNPLACED)
@@ -167,7 +167,8 @@ def _mend(
     units = components(n, links)
     note = (
         f"Left out, as duplicates of held-out images: {counted((~kept).sum(), 'image')} "
-        f"({some(listing.images[~kept].tolist())}). keep_duplicates_together=false keeps them."
+        f"({some(listing.images[~kept].tolist())}). "
+        "To keep them, set splitting.keep_duplicates_together to false."
     )
     return kept, units, note
 

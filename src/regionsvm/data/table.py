@@ -22,18 +22,30 @@ from regionsvm.data.listing import (
 )
 from regionsvm.data.lookup import match_files
 from regionsvm.data.sheet import Header, Row, find_header, read_body
+from regionsvm.data.stamps import remembered
 from regionsvm.errors import UserError
 
 _WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "x": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 
 
-def read_table(path: Path) -> Listing:
+def read_table(path: Path, cache: Path) -> Listing:
+    entries, classes, notes = remembered(
+        cache / "labels.json", path.parent, [path.name], lambda: _parse(path)
+    )
+    listing = tabulate(path, path.parent, map(Entry._make, entries), classes)
+    files = np.array(match_files(path.parent, listing.files.tolist()))
+    return replace(listing, files=files, notes=(*notes, *_doubts(listing.classes.tolist())))
+
+
+def _parse(path: Path) -> tuple[list[Entry], list[str], tuple[str, ...]]:
+    """The images, the classes that have a column, and notes."""
     text = read_text(path)
     header = find_header(path, text)
     rows = read_body(path, text, header)
     others = [column for column in range(len(header.names)) if column not in header.roles.values()]
+    columns: dict[str, int] = {}
     if "labels" in header.roles:
-        columns, notes = {}, _ignored([header.names[column] for column in others])
+        notes = _ignored([header.names[column] for column in others])
     else:
         columns, notes = _class_columns(path, header, rows, others)
     marks = {name: _marks(path, rows, column, name) for name, column in columns.items()}
@@ -47,9 +59,7 @@ def read_table(path: Path) -> Listing:
             where = f"{path}, lines {first_line} and {line}"
             entry = _merged(where, first, entry, same_labels=bool(columns))
         entries[entry.image] = first_line, entry
-    listing = tabulate(path, path.parent, (entry for _, entry in entries.values()), columns)
-    files = np.array(match_files(path.parent, listing.files.tolist()))
-    return replace(listing, files=files, notes=(*notes, *_doubts(listing.classes.tolist())))
+    return [entry for _, entry in entries.values()], list(columns), notes
 
 
 def _class_columns(

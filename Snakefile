@@ -16,3 +16,11 @@ report: "workflow/report/workflow.rst"
 
 
 workdir: RUN.folder
+
+
+# Every result of the experiments in `run`, and their summary.
+rule all:
+    input:
+        of_experiments(),
+        "summary.md",
+    default_target: True

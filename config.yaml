@@ -35,9 +35,32 @@ experiments:
     resamples: 1000 # for the bootstrap intervals
     figure1: {classes: [], images: []} # left empty, a rule picks them
   tuned: {}
-  subimages: {}
+  subimages:
+    regions: {kind: objectness, count: 10}
+    descriptor: {kind: surf, max_points: 1000} # or {kind: kaze}, which no patent covers
+    coder: {size: 2000}
+    vocabulary: {images: 157, descriptors: 160000}
+    normalisation: {kind: frequencies}
+    models:
+      bow_svm: null
+      mi_svm: null
+      rblsvm: null
+      rblsvm_v: null
+      citation_knn:
+        kind: citation_knn
+        grid:
+          metric: [euclidean, chi2]
+          references: &one_to_ten [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+          citers: *one_to_ten
+      naive_bayes: {kind: naive_bayes}
+      knn:
+        kind: knn
+        grid:
+          metric: [euclidean, chi2]
+          neighbours: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
+    export: citation_knn
 
-sampling: {experiment: subimages, classes: [], repeats: 10, seed: 0}
+sampling: {experiment: subimages, classes: [], repeats: 10, metric: euclidean, seed: 0}
 bag_files: []
 classic: {repeats: 3, seed: 0}
 ablations: {}

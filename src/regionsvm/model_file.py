@@ -32,7 +32,8 @@ class ModelFile:
 
     def save(self, path: Path) -> None:
         header = {"format": FORMAT_VERSION, **vars(self), "states": len(self.states)}
-        parts = {"vocabulary": header.pop("vocabulary"), **dict(enumerate(self.states))}
+        parts = {str(number): state for number, state in enumerate(self.states)}
+        parts["vocabulary"] = header.pop("vocabulary")
         arrays = {f"{part}/{k}": v for part, state in parts.items() for k, v in state.items()}
         save_arrays(
             path, {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}

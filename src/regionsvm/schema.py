@@ -171,6 +171,7 @@ class Sampling(_Section):
     experiment: Name
     classes: Texts
     repeats: Count
+    metric: Literal["euclidean", "chi2"]
     seed: Seed
 
 

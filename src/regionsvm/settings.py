@@ -108,10 +108,10 @@ def _experiment(values: dict[str, Any], name: str) -> Experiment:
         raise UserError(f"Setting {name}.regions: the limit is {MAX_REGIONS} regions an image.")
     written = dict(experiment.models)
     for key, model in written.items():
-        if "like" in model:
+        if model.get("like"):
             _require_known(str(model["like"]), written.keys() - {key}, f"{name}.models.{key}.like")
             model = overlay(written[model["like"]], model)
-            del model["like"]
+        model = {option: value for option, value in model.items() if option != "like"}
         experiment.models[key] = _model(model, f"{name}.models.{key}")
     return experiment
 

@@ -21,6 +21,9 @@ use rule job as sampling with:
         inputs_of("sampling"),
     output:
         multiext("sampling/table", ".csv", ".md"),
+        "sampling/accuracies.csv",
+        multiext("sampling/ribbons", ".png", ".pdf"),
+        directory("sampling/photographs"),
     log:
         "work/logs/sampling/all.log",
 

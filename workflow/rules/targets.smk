@@ -9,14 +9,6 @@ localrules:
     clean,
 
 
-# Every result of the experiments in `run`, and their summary.
-rule all:
-    input:
-        of_experiments(),
-        "summary.md",
-    default_target: True
-
-
 rule table1:
     input:
         of_experiments("tables"),

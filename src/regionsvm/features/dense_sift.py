@@ -57,7 +57,7 @@ class DenseSift:
 def orientation_map(grey: np.ndarray, width: float, blur: float) -> np.ndarray:
     """(rows, columns, 8) gradient histograms of the cells of patches `width` pixels wide."""
     rows, columns = (max(CELLS, round(side * CELLS / width)) for side in grey.shape)
-    pixels = grey.astype(np.float32)
+    pixels: np.ndarray = grey.astype(np.float32)
     pixels = cv2.resize(pixels, (columns * CELL, rows * CELL), interpolation=cv2.INTER_AREA)
     if blur:
         pixels = cv2.GaussianBlur(pixels, (0, 0), blur)

@@ -32,7 +32,7 @@ def weights_folder(weights: str) -> Path:
             files = [hf_hub_download(weights, name) for name in FILES]
     except Exception as error:  # the hub's errors have no common base
         raise UserError(
-            f"{weights!r} is no folder, and Hugging Face did not supply it ({type(error).__name__})."
+            f"{weights!r} is no folder, and did not download ({type(error).__name__})."
             f"\nCopy {' and '.join(FILES)} into a folder and name that as the descriptor's weights."
         ) from error
     return Path(str(files[0])).parent

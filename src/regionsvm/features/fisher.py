@@ -77,7 +77,7 @@ class Fisher:
             likelihoods += offsets
             best = likelihoods.max(axis=1)
             _accumulate(block, likelihoods, best, cells[start:], means, inverse, sums)
-        scale = 1 / (max(len(points), 1) * np.sqrt(np.outer(priors, np.float32([1, 2]))))
+        scale = 1 / (max(len(points), 1) * np.sqrt(np.outer(priors, np.array([1, 2], np.float32))))
         vectors = (sums * scale[:, :, None]).reshape(len(sums), 2 * means.size)
         return inside[examples].T.astype(np.float32) @ vectors, vectors.sum(axis=0)
 

@@ -90,7 +90,7 @@ class Chi2Map:
 
 @dataclass(frozen=True)
 class RbfMap:
-    """Random Fourier features of exp(−γ‖x − y‖²) on square-rooted vectors of unit norm.
+    """Random Fourier features of exp(−gamma ‖x − y‖²) on square-rooted vectors of unit norm.
 
     The regions do not add up to the image here, so the latent SVM wants `shared_input: whole`.
     """

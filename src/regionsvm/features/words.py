@@ -29,7 +29,7 @@ class Words:
     def fit(self, sample: Patches) -> dict[str, np.ndarray]:
         norm = np.sqrt(np.square(sample.descriptors, dtype=float).sum(axis=1).mean())
         # A power of two leaves descriptors that are whole numbers already as they are.
-        vocabulary = {"scale": np.float32(2 ** np.rint(np.log2(TYPICAL_NORM / (norm or 1))))[None]}
+        vocabulary = {"scale": np.exp2(np.rint(np.log2([TYPICAL_NORM / (norm or 1)])), dtype="f4")}
         if self.dimensions:
             axes = principal_axes(_quantised(vocabulary, sample.descriptors), self.dimensions)
             vocabulary["axes"] = np.rint(axes * AXIS_UNIT)
@@ -61,7 +61,7 @@ def nearest(points: np.ndarray, words: np.ndarray) -> np.ndarray:
 
 
 def k_means(points: np.ndarray, size: int, iterations: int, seed: int) -> np.ndarray:
-    """Lloyd's algorithm with rounded centres. A centre left without points moves to a random one."""
+    """Lloyd's algorithm with rounded centres. One without points moves to a random point."""
     random = np.random.default_rng(seed)
     centres = points[random.choice(len(points), size, replace=len(points) < size)]
     everyone, exact = np.arange(len(points)), points.astype(float)

@@ -40,9 +40,7 @@ class LatentLearner(Structure, Objective):
 
     def predict(self, state: State, bags: Bags) -> Prediction:
         explained = [
-            explain(
-                [LatentModel(*model, np.zeros((0, 2))) for model in zip(*arrays, strict=True)], bags
-            )
+            explain([LatentModel(*model) for model in zip(*arrays, strict=True)], bags)
             for arrays in zip(*(state[name] for name in _ARRAYS), strict=True)
         ]
         scores, evidence, figure = (np.column_stack(part) for part in zip(*explained, strict=True))

@@ -72,7 +72,9 @@ class InstanceLearner(_LinearLearner):
 
     def predict(self, state: State, bags: Bags) -> Prediction:
         scores, evidence = score_bags(bags, state["weights"], state["biases"])
-        return Prediction(scores, evidence.astype(np.float32), evidence > 0)
+        # The model holds that an image with the object has at least one positive region.
+        best = evidence == np.repeat(scores, bags.sizes, axis=0)
+        return Prediction(scores, evidence.astype(np.float32), best | (evidence > 0))
 
 
 @dataclass(frozen=True)

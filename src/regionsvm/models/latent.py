@@ -1,6 +1,6 @@
 """The region-based latent SVM's score function (Eq. 1–6)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class LatentModel:
     pairwise: float
     whole_weights: np.ndarray  # empty unless the shared part scores `whole`
     bias: float
-    history: np.ndarray  # (n_rounds, 2): Eq. 7's objective, and the convex step's relative gap
+    # By EM round: Eq. 7's objective, and the convex step's relative duality gap.
+    history: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
 
     def unary(self, bags: Bags) -> np.ndarray:
         return project(bags.features, bags.rows, self.weights) - region_costs(

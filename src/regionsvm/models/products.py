@@ -14,6 +14,9 @@ from regionsvm.models.rows import frozen, row_add, row_dot, rows_of
 
 def project(matrix: Matrix, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """`matrix[rows] @ vectors.T`"""
+    # Compiled code checks no bounds, and the vectors may come from a stranger's model file.
+    if vectors.shape[1:] != matrix.shape[1:]:
+        raise ValueError(f"Weights of shape {vectors.shape} do not fit {matrix.shape[1]} features.")
     products = np.empty((len(rows), len(vectors)))
     _project(rows_of(matrix), frozen(rows), frozen(vectors.astype(np.float32)), products)
     return products

@@ -94,7 +94,7 @@ class Trained:
 
 
 class Plan:
-    """One experiment at one seed. Each job gets only its own settings, so experiments share jobs."""
+    """One experiment at one seed. A job gets only its own settings, so experiments share jobs."""
 
     def __init__(self, data: Data, experiment: Experiment, seed: int, images_per_job: int) -> None:
         self.data, self.experiment, self.seed = data, experiment, seed

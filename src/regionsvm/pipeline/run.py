@@ -50,7 +50,7 @@ class Run:
             self.lock.acquire(timeout=0)
         except Timeout:
             raise UserError(
-                f"Another run is at work in {self.folder}. Wait for it, or choose another results folder."
+                f"Another run is at work in {self.folder}. Wait, or choose another results folder."
             ) from None
 
     @cached_property

@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-
 from regionsvm.data.stamps import content_hash
 from regionsvm.errors import UserError
 from regionsvm.pipeline.jobs import Job, Ledger
 from regionsvm.pipeline.targets import Targets
 from regionsvm.schema import Classic
-
-CLASSIC_LEARNERS = ("citation_knn", "diverse_density", "em_dd", "instance_svm", "witness_svm")
 
 
 class Studies:
@@ -74,6 +71,8 @@ class Studies:
 
 
 def classic(ledger: Ledger, files: list[Path], settings: Classic) -> Job:
+    from regionsvm.evaluation.classic import LEARNERS
+
     if not files:
         raise UserError(
             "Name the files: snakemake classic --config bag_files=FIRST.csv,SECOND.arff"
@@ -92,6 +91,6 @@ def classic(ledger: Ledger, files: list[Path], settings: Classic) -> Job:
         )
         for file in files
         for content in [(file.name, content_hash(file.read_bytes()))]
-        for learner in CLASSIC_LEARNERS
+        for learner in LEARNERS
     ]
     return ledger.add("classic", "classic:table", {"rows": rows}, result=("all", "accuracy.csv"))

@@ -7,7 +7,6 @@ A job's log, its description and its usage have the same name in `work/logs`, `w
 import contextlib
 import errno
 import fcntl
-import gc
 import os
 import resource
 import sys
@@ -20,21 +19,12 @@ from pkgutil import resolve_name
 
 from regionsvm.errors import ERROR_PREFIX, WARNING_PREFIX, UserError
 from regionsvm.files import read_json, write_json
-
-# A job has one core. Snakemake tells BLAS so, but not OpenCV or Numba.
-ONE_THREAD = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
+from regionsvm.process import use_one_core
 
 
 def main(log: str, *own_folders: str) -> int:
-    os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
+    use_one_core()
     sys.path += own_folders
-    gc.set_threshold(100_000)  # collecting in the middle of large imports costs a tenth of a job
     started = time.perf_counter()
     spec = log.replace("/logs/", "/jobs/", 1).removesuffix(".log") + ".json"
     try:

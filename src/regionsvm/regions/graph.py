@@ -8,7 +8,7 @@ from regionsvm.regions.geometry import Geometry
 
 SIDE, BINS = 60, 12  # colours are read from a 60×60 thumbnail, into 12 bins a channel
 _POINTS = lattice(SIDE, SIDE)
-_LOW, _HIGH = np.float32([0, -60, -60]), np.float32([100, 90, 90])
+_LOW, _HIGH = np.array([[0, -60, -60], [100, 90, 90]], np.float32)
 
 
 def colour_graph(image: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:

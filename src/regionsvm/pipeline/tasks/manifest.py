@@ -6,6 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from regionsvm.figures.page import write_page
 from regionsvm.files import read_json, write_json
 from regionsvm.pipeline.jobs import ancestry, usage_path
 from regionsvm.pipeline.sources import LIBRARIES, library_version
@@ -42,4 +43,5 @@ def write(
         "selection": {name: read_json(Path(file))["grid"] for name, file in selections.items()},
         "cost": {rule: {k: round(v) for k, v in stage.items()} for rule, stage in stages.items()},
     }
+    write_page(manifest, output.parent)
     write_json(output, manifest)

@@ -1,0 +1,22 @@
+# What jobs need under `snakemake --sdm conda`. The versions are those of pins.txt, and come as
+# wheels because conda-forge has no PyMaxflow.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - filelock==4.7.0
+      - mahotas==1.4.19
+      - matplotlib==3.11.2
+      - numba==0.68.1
+      - numpy==2.4.6
+      - opencv-contrib-python-headless==5.1.0.95
+      - pandas==3.1.2
+      - pillow==13.0.0
+      - pymaxflow==1.3.2
+      - scikit-image==0.26.0
+      - scikit-learn==1.9.1
+      - scipy==1.17.1
+      - threadpoolctl==3.8.0

@@ -1,0 +1,5 @@
+import sys
+
+from regionsvm.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the command line does. Each command imports only what it needs."""

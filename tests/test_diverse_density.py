@@ -81,7 +81,9 @@ def test_it_finds_a_planted_concept_and_ignores_noise(method, metric):
 
 def test_two_concepts_find_what_one_cannot():
     concepts = [(2, 8), (8, 2)]
-    one, two = (DiverseDensity(concepts=count).fit(*planted(concepts)) for count in (1, 2))
+    one, two = (
+        DiverseDensity(concepts=count, max_iter=100).fit(*planted(concepts)) for count in (1, 2)
+    )
     assert sorted(two.points_[:, :2].round().tolist()) == [[2, 8], [8, 2]]
     assert two.score(*planted(concepts, 1)) > one.score(*planted(concepts, 1)) + 0.15
 

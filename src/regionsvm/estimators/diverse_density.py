@@ -18,7 +18,8 @@ class DiverseDensity(BagClassifier):
 
     Parameters
     ----------
-    concepts : the number of points; an instance is judged by the closest
+    concepts : the number of points; an instance is judged by the closest. Several want a
+        `max_iter` near 100.
     starts : how many instances of positive bags to climb from, or None for all
     method : "noisy_or", or "em" for EM-DD, where a bag is its closest instance
     metric : "euclidean", or "chi2" for histograms

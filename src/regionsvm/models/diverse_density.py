@@ -17,7 +17,9 @@ from regionsvm.models.linear import best_instances
 from regionsvm.models.noisy_or import Likelihood, log_odds
 
 METHODS = ("noisy_or", "em")
-_FIRST_DISTANCE = 10.0  # the scales start equal, and put the average instance this far away
+# The scales start equal, and put the average instance this far away. From narrower concepts the
+# search learns sparse histograms by heart.
+_FIRST_DISTANCE = 3.0
 _STEPS_A_ROUND = 6  # of EM-DD
 _TOLERANCE = 1e-5
 _BLOCK_BAGS = 256

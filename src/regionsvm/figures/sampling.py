@@ -118,7 +118,9 @@ def _windows(name: str, one: Dataset, geometry: Geometry, votes: np.ndarray, pat
         for region in range(count):
             left, top, right, bottom = box = _box(geometry, region, image)
             axes = figure.add_subplot(grid[region // 5, 3 + region % 5])
-            _show(axes, image[top:bottom, left:right], f"{int(votes[region]):+d}")
+            _show(
+                axes, image[top:bottom, left:right], f"{int(votes[region]):+d}".replace("+0", "0")
+            )
             colour = colormaps["tab10"](region)
             _outline(whole, box, colour)
             _outline(axes, (0, 0, right - left, bottom - top), colour)

@@ -21,7 +21,7 @@ from regionsvm.errors import UserError
 from regionsvm.models.hausdorff import Hausdorff
 from regionsvm.models.instances import check_count, check_metric, in_best_layout, plain_bags
 
-_BLOCK_CELLS = 1 << 22  # distances, or values of dense instances, held at once
+_BLOCK_CELLS = 1 << 22  # distances, or values of instances, held at once
 _TIE_BREAK = 1e-9
 
 
@@ -125,9 +125,8 @@ class Citations:
 
 
 def _blocks(bags: Bags, known: Bags, at_least: int = 1) -> Iterator[slice]:
-    size = _BLOCK_CELLS // len(known)
-    if isinstance(known.features, np.ndarray):
-        size = min(size, int(4 * _BLOCK_CELLS / (bags.sizes.mean() * bags.n_features)))
+    width = known.features.size / known.features.shape[0]  # stored values an instance
+    size = int(_BLOCK_CELLS / max(len(known), width * bags.sizes.mean()))
     size = max(1, min(size, max(32, -(-len(bags) // at_least))))
     return (slice(start, start + size) for start in range(0, len(bags), size))
 

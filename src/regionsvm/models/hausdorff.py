@@ -13,8 +13,13 @@ the same bits whatever bags stand beside it, and duplicates are exactly zero apa
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numba.np.unsafe.ndarray import to_fixed_tuple
 from scipy import sparse
 
 from regionsvm.bags import Bags, offsets_of
@@ -23,7 +28,9 @@ from regionsvm.models.instances import check_count, check_metric, in_layout
 from regionsvm.models.rows import frozen, rows_of
 
 _TINY = np.float32(1e-37)  # makes 0 / 0 zero
-_SPARSE_TILE = 3072  # instances whose running sums fit the first-level cache
+_INT = ir.IntType(32)
+_LANES = 8
+_SPARSE_TILE = 1024  # instances whose running sums stay in the cache
 _DENSE_TILE = 1 << 16  # values that fit the second-level cache
 
 
@@ -56,13 +63,15 @@ class Hausdorff:
         check_metric(self.metric, instances)
         distances = np.empty((len(queries), len(known)), np.float32)
         witnesses = np.empty(distances.shape, np.int32)
+        rows = _in_lanes(instances, chi2) if is_sparse else frozen(instances)
         for part in _tiles(known):
             tile, sizes = known[part].instances(), known[part].sizes
             if is_sparse:
-                by_feature = rows_of(in_layout(tile.T, True))
-                arguments = None, (rows_of(instances), by_feature, _masses(by_feature, tile, chi2))
+                by_feature = in_layout(tile.T, True)
+                masses = _masses(by_feature.data, by_feature.indices, tile.shape[0], chi2)
+                arguments: tuple = None, (rows, (*rows_of(by_feature), masses))
             else:
-                arguments = (frozen(instances), frozen(tile.T)), None
+                arguments = (rows, frozen(tile.T)), None
             distances[:, part], witnesses[:, part] = _tile_distances(
                 *arguments, offsets, offsets_of(sizes), chi2, rank
             )
@@ -76,10 +85,21 @@ def _tiles(bags: Bags) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise([*firsts, len(bags)]))
 
 
-def _masses(by_feature: tuple, tile: sparse.csr_array, chi2: bool) -> np.ndarray:
-    """Each instance's distance from zero, summed in the order of `_sparse_row`."""
-    values = by_feature[0].astype(np.float64)
-    return np.bincount(by_feature[1], values if chi2 else values**2, tile.shape[0]).astype(float)
+def _in_lanes(instances: sparse.csr_array, chi2: bool) -> tuple[np.ndarray, ...]:
+    """Groups of `_LANES` rows: for each feature that a group uses, all its rows' values."""
+    count, width = instances.shape
+    padded = sparse.vstack([instances, sparse.csr_array((-count % _LANES, width))], "csr", "f4")
+    groups = padded.tobsr((_LANES, 1)).sorted_indices()
+    owners = np.repeat(np.arange(count), np.diff(instances.indptr))
+    masses = _masses(instances.data, owners, count, chi2)
+    lanes = groups.data.reshape(-1, _LANES)
+    return lanes, groups.indices.astype(np.int64), groups.indptr.astype(np.int64), masses
+
+
+def _masses(values: np.ndarray, owners: np.ndarray, count: int, chi2: bool) -> np.ndarray:
+    """Each instance's overlap with itself, with the roundings of `_add_overlaps`."""
+    overlaps = values * values / (values + values) if chi2 else values.astype(float) ** 2
+    return np.bincount(owners, overlaps, count).astype(float)
 
 
 @compiled
@@ -99,37 +119,60 @@ def _dense_row(
                 out[other] += gap * gap
 
 
+@intrinsic(prefer_literal=True)
+def _add_overlaps(_: Any, sums: Any, row: Any, lanes: Any, value: Any, chi2: Any) -> Any:
+    """sums[row] += ab, or ab / (a + b), for a in `lanes` and b = `value`, as one vector operation.
+
+    Numba leaves so short a loop scalar.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        narrow, wide = (ir.VectorType(kind, _LANES) for kind in (ir.FloatType(), ir.DoubleType()))
+        a = b = narrow(ir.Undefined)
+        for lane in range(_LANES):
+            a = builder.insert_element(a, builder.extract_value(arguments[2], lane), _INT(lane))
+            b = builder.insert_element(b, arguments[3], _INT(lane))
+        if chi2.literal_value:
+            overlaps = builder.fpext(builder.fdiv(builder.fmul(a, b), builder.fadd(a, b)), wide)
+        else:
+            overlaps = builder.fmul(builder.fpext(a, wide), builder.fpext(b, wide))
+        data = context.make_array(sums)(context, builder, arguments[0]).data
+        target = builder.gep(builder.bitcast(data, wide.as_pointer()), [arguments[1]])
+        builder.store(builder.fadd(builder.load(target, align=8), overlaps), target, align=8)
+
+    return types.void(sums, types.uint64, lanes, value, chi2), generate
+
+
 @compiled
 def _sparse_row(
-    queries: tuple, by_feature: tuple, masses: np.ndarray, row: int, chi2: bool, out: np.ndarray
+    queries: tuple, tile: tuple, row: int, chi2: bool, overlaps: np.ndarray, out: np.ndarray
 ) -> None:
-    """Visit only the features that two instances share, through an inverted index.
+    """Visit only the features that instances share, through an inverted index.
 
-    Σ (a − b)² = Σ a² + Σ b² − 2 Σ ab, and Σ (a − b)² / (a + b) = Σ a + Σ b − 2 Σ 2ab / (a + b).
+    Σ (a − b)² = ⟨a, a⟩ + ⟨b, b⟩ − 2⟨a, b⟩ for the overlap ⟨a, b⟩ = Σ ab, and χ² is twice that for
+    ⟨a, b⟩ = Σ ab / (a + b). The windows of an image share most words, so the first row of a group
+    fills `overlaps` for all of it.
     """
-    values, features, row_offsets = queries
-    others, owners, feature_offsets = by_feature
-    shared, means = np.zeros(len(out)), np.empty(len(out), np.float32)
-    mass = 0.0
-    for entry in range(row_offsets[row], row_offsets[row + 1]):
-        value, feature = values[entry], features[entry]
-        start = np.uint64(feature_offsets[feature])
-        count = np.uint64(feature_offsets[feature + 1]) - start
-        if chi2:
-            mass += value
-            for step in range(count):  # apart from the scatter, so that the division vectorises
-                other = others[start + step]
-                low, high = min(value, other), max(value, other)
-                means[step] = low + low * (high - low) / (high + low)
-            for step in range(count):
-                shared[owners[start + step]] += means[step]
-        else:
-            wide = np.float64(value)
-            mass += wide * wide
-            for step in range(count):
-                shared[owners[start + step]] += wide * others[start + step]
+    lanes, features, group_offsets, masses = queries
+    values, owners, feature_offsets, tile_masses = tile
+    group, lane = divmod(row, _LANES)
+    if lane == 0:
+        overlaps.fill(0)
+        for entry in range(group_offsets[group], group_offsets[group + 1]):
+            own, feature = to_fixed_tuple(lanes[entry], _LANES), features[entry]
+            start, stop = (
+                np.uint64(feature_offsets[feature]),
+                np.uint64(feature_offsets[feature + 1]),
+            )
+            if chi2:
+                for posting in range(start, stop):
+                    _add_overlaps(overlaps, owners[posting], own, values[posting], True)
+            else:
+                for posting in range(start, stop):
+                    _add_overlaps(overlaps, owners[posting], own, values[posting], False)
     for other in range(len(out)):
-        out[other] = max(mass + masses[other] - 2 * shared[other], 0.0)
+        gap = masses[row] + tile_masses[other] - 2 * overlaps[other, lane]
+        out[other] = max(gap, 0.0) * (2 if chi2 else 1)
 
 
 @compiled
@@ -163,7 +206,7 @@ def _tile_distances(
     distances = np.empty((n_queries, n_known), np.float32)
     witnesses = np.empty((n_queries, n_known), np.int32)
     pairs, to_query = np.empty(width, np.float32), np.empty(width, np.float32)
-    closest = np.empty(width, np.int32)
+    closest, overlaps = np.empty(width, np.int32), np.empty((width, _LANES))
     for query in range(n_queries):
         size = offsets[query + 1] - offsets[query]
         to_known = np.empty((n_known, size), np.float32)
@@ -175,7 +218,7 @@ def _tile_distances(
             if dense is not None:
                 _dense_row(dense[0], dense[1], row, chi2, pairs)
             if indexed is not None:
-                _sparse_row(indexed[0], indexed[1], indexed[2], row, chi2, pairs)
+                _sparse_row(indexed[0], indexed[1], row, chi2, overlaps, pairs)
             for other in range(width):
                 closer = pairs[other] < to_query[other]
                 closest[other] = instance if closer else closest[other]

@@ -1,0 +1,152 @@
+"""The multiple-instance learners beside Weka 3.6 and `sawmil`, on the same folds and features.
+
+Each side fits and predicts five folds of features that are already scaled. Start-up, imports,
+compilation and reading count for neither. A peer that is not installed leaves its side empty.
+"""
+
+import importlib.util
+import logging
+import resource
+import shutil
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from harness import Comparison, Options, Timing, isolated, timed
+
+import regionsvm
+from regionsvm.bags import Bags
+from regionsvm.files import write_text
+
+WEKA = Path("/usr/share/java/weka.jar")
+FOLDS = 5
+TARGET = 20
+C = 3.0
+
+
+def comparisons(options: Options) -> Iterator[Comparison]:
+    problems = {path.stem: regionsvm.read_bags(path)[:2] for path in options.bag_files}
+    for name, (bags, y) in (problems or {"synthetic": synthetic(options.small)}).items():
+        yield from concept_comparisons(name, bags, y, options.scratch)
+        yield from svm_comparisons(name, bags, y, options.scratch)
+
+
+def concept_comparisons(
+    name: str, bags: Bags, y: np.ndarray, scratch: Path
+) -> Iterator[Comparison]:
+    # Weka's Citation-kNN always divides by this range.
+    problem = prepared(bags, y, lambda rows: 1.05 * rows.max(axis=0) - 0.95 * rows.min(axis=0))
+    theirs, _ = weka(*problem, scratch, "CitationKNN -R 2 -C 4 -H 1")
+    mine = isolated(ours, *problem, "CitationKNN", [{}] * FOLDS)
+    yield Comparison(f"Citation-kNN, {name}", "Weka", mine, theirs, "accuracy", target=TARGET)
+
+    problem = prepared(bags, y, partial(np.std, axis=0))
+    for work, method, peer in (("Diverse Density", "noisy_or", "MIDD"), ("EM-DD", "em", "MIEMDD")):
+        theirs, starts = weka(*problem, scratch, f"{peer} -N 2")
+        settings = [{"method": method, "starts": count} for count in starts]
+        mine = isolated(ours, *problem, "DiverseDensity", settings)
+        work = f"{work}, {name}, {np.mean(starts):.0f} starts"
+        yield Comparison(work, f"Weka {peer}", mine, theirs, "accuracy", target=TARGET)
+
+
+def svm_comparisons(name: str, bags: Bags, y: np.ndarray, scratch: Path) -> Iterator[Comparison]:
+    """Weka's MISVM is mi-SVM. `sawmil` has neither model, and sAwMIL is its nearest."""
+    problem = prepared(bags, y, lambda rows: rows.std(axis=0) * rows.shape[1] ** 0.5)
+    has_sawmil = all(map(importlib.util.find_spec, ("sawmil", "osqp")))
+    peers = {
+        "Weka MISVM": weka(*problem, scratch, "MISVM")[0],  # its own scaling and C suit it best
+        "sawmil sAwMIL": isolated(sawmil, *problem) if has_sawmil else None,
+    }
+    for work, estimator in (("mi-SVM", "InstanceSVM"), ("MI-SVM", "WitnessSVM")):
+        mine = isolated(ours, *problem, estimator, [{"C": C}] * FOLDS)
+        for peer, theirs in peers.items():
+            yield Comparison(f"{work}, {name}", peer, mine, theirs, "accuracy", target=TARGET)
+
+
+def synthetic(small: bool) -> tuple[Bags, np.ndarray]:
+    """Ragged bags of noise. A positive one holds an instance near a point in four features."""
+    count, features = (20, 5) if small else (200, 30)
+    random = np.random.default_rng(0)
+    bags = [random.normal(size=(size, features)) for size in random.integers(2, 12, count)]
+    for bag in bags[1::2]:
+        bag[0, :4] = random.normal(1.5, 0.3, 4)
+    return Bags.from_list(bags), np.arange(count) % 2
+
+
+def prepared(bags: Bags, y: np.ndarray, spread: Any) -> tuple[list[np.ndarray], np.ndarray]:
+    """Scaled bags in an order that stratifies the folds. Constant columns would break Weka."""
+    rows = bags.instances()
+    rows = rows[:, np.ptp(rows, axis=0) > 0]
+    scaled = bags.split((rows - rows.mean(axis=0)) / spread(rows - rows.mean(axis=0)))
+    order = np.random.default_rng(0).permutation(len(y))
+    order = order[np.argsort(y[order], kind="stable")]
+    return [scaled[m] for m in order], (y[order] == y[order[-1]]).astype(int)
+
+
+def accuracy(predict: Any, y: np.ndarray) -> float:
+    """`predict(fold, train, test)` takes bag numbers, and gives the labels of `test`."""
+    folds, right = np.arange(len(y)) % FOLDS, 0
+    for fold in range(FOLDS):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        right += (predict(fold, train, test) == y[test]).sum()
+    return 100 * right / len(y)
+
+
+def ours(matrices: list[np.ndarray], y: np.ndarray, estimator: str, settings: list[dict]) -> Timing:
+    bags, build = Bags.from_list(matrices), getattr(regionsvm, estimator)
+
+    def predict(fold: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        return build(**settings[fold]).fit(bags[train], y[train]).predict(bags[test])
+
+    predict(0, np.arange(len(y)), np.arange(1))  # loads the compiled code
+    return timed(lambda: accuracy(predict, y))
+
+
+def sawmil(matrices: list[np.ndarray], y: np.ndarray) -> Timing:
+    from sawmil import Bag, Linear, sAwMIL, sMIL
+
+    logging.disable(logging.WARNING)
+    bags = [Bag(matrix, label) for matrix, label in zip(matrices, y, strict=True)]
+
+    def predict(fold: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        share = 1 / np.mean([bags[m].n for m in train if y[m]])
+        model = sAwMIL(C=C, kernel=Linear(), solver="osqp", eta=min(2 * share, 1))
+        return model.fit([bags[m] for m in train]).predict([bags[m] for m in test])
+
+    # Its first stage ignores `solver`, and would ask for the commercial Gurobi.
+    with mock.patch("sawmil.sawmil.sMIL", partial(sMIL, solver="osqp")):
+        return timed(lambda: accuracy(predict, y))
+
+
+def weka(
+    matrices: list[np.ndarray], y: np.ndarray, scratch: Path, classifier: str
+) -> tuple[Timing | None, list[int]]:
+    """Its timing, and the number of starts in each fold."""
+    if not (WEKA.exists() and shutil.which("javac")):
+        return None, [10] * FOLDS
+    write_text(scratch / "bags.arff", arff(matrices, y))
+    driver = Path(__file__).with_name("WekaFolds.java")
+    command = ["java", "-XX:+UseSerialGC", "-cp", WEKA, driver, scratch / "bags.arff", FOLDS]
+    output, megabytes = isolated(_output, [*map(str, command), *classifier.split()])
+    seconds, right, starts = np.loadtxt(output.splitlines()[-FOLDS:]).T
+    return Timing(seconds.sum(), megabytes, 100 * right.sum() / len(y)), starts.astype(int).tolist()
+
+
+def _output(command: list[str]) -> tuple[str, float]:
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return output, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+
+
+def arff(matrices: list[np.ndarray], y: np.ndarray) -> str:
+    lines = ["@relation bags", f"@attribute name {{{','.join(map(str, range(len(y))))}}}"]
+    lines += ["@attribute bag relational"]
+    lines += [f"@attribute f{k} numeric" for k in range(matrices[0].shape[1])]
+    lines += ["@end bag", "@attribute class {0,1}", "@data"]
+    for number, (matrix, label) in enumerate(zip(matrices, y, strict=True)):
+        rows = "\\n".join(",".join(map(str, row)) for row in matrix)
+        lines.append(f'{number},"{rows}",{label}')
+    return "\n".join(lines) + "\n"

@@ -44,4 +44,6 @@ class InstanceTransformer(TransformerMixin, BaseEstimator):
             raise ValueError("The transformer must give one row of features an instance.")
         if not np.isfinite(features.data if is_sparse else features).all():
             raise ValueError("The transformer gave NaN or infinity.")
-        return Bags(features, offsets_of(bags.sizes), *bags.graph(), None, np.arange(len(bags)))
+        edges, weights, edge_offsets = bags.graph()
+        offsets, index = offsets_of(bags.sizes), np.arange(len(bags))
+        return Bags(features, offsets, edges, weights, edge_offsets, None, index)

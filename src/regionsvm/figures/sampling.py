@@ -129,7 +129,7 @@ def _windows(name: str, one: Dataset, geometry: Geometry, votes: np.ndarray, pat
 def _box(geometry: Geometry, region: int, image: np.ndarray) -> tuple[int, int, int, int]:
     """Left, top, right and bottom of the pixels of a window, or of any other region."""
     mask = geometry.paint((np.arange(len(geometry)) == region).astype(np.int8), *image.shape[:2])
-    columns, rows = mask.any(axis=0), mask.any(axis=1)
+    columns, rows = mask.max(axis=0), mask.max(axis=1)
     right, bottom = len(columns) - columns[::-1].argmax(), len(rows) - rows[::-1].argmax()
     return int(columns.argmax()), int(rows.argmax()), int(right), int(bottom)
 

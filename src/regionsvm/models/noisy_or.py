@@ -8,6 +8,8 @@ gap is (x − t)², or (x − t)² / (x + t) for χ². Parameters are (n_concept
 and its scales. Under χ² the first row is the point's square root, which keeps it a histogram.
 """
 
+from typing import Any
+
 import numpy as np
 
 from regionsvm.bags import Matrix
@@ -43,7 +45,7 @@ def log_odds(distances: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _gap(value: float, centre: float, chi2: bool) -> tuple[float, float]:
+def _gap(value: np.float32, centre: np.float32, chi2: bool) -> tuple[np.float32, np.float32]:
     """gap(value, centre), and half its derivative by the centre."""
     difference = centre - value
     if not chi2:
@@ -83,7 +85,7 @@ def _distances(
                 total = zero
                 for k in range(len(point)):
                     total += weights[k] * _gap(dense[row, k], point[k], chi2)[0]
-                distance = np.float64(total)
+                distance: Any = np.float64(total)
             if sparse is not None:
                 values, columns, offsets = sparse
                 distance = from_zero
@@ -162,13 +164,13 @@ def _loss(
                     slopes[k] += pull * slope
             if sparse is not None:
                 values, columns, row_offsets = sparse
-                pull_on_zero += pull
+                pull_on_zero += pulls[row]
                 for entry in range(np.uint64(row_offsets[row]), np.uint64(row_offsets[row + 1])):
                     column = columns[entry]
                     gap, slope = _gap(values[entry], point[column], chi2)
                     gaps[column] += pull * gap
                     slopes[column] += pull * slope
-                    pull_on_entries[column] += pull
+                    pull_on_entries[column] += pulls[row]
         for k in range(len(point)):
             gap, slope = _gap(zero, point[k], chi2)
             pull_on_gaps = pull_on_zero - pull_on_entries[k]

@@ -27,14 +27,30 @@ experiments:
     normalisation: {kind: region_root}
     storage: sparse # dense is quicker once a fifth of a region's features are non-zero
     models:
-      bow_svm: {kind: linear_svm, grid: {C: [0.1, 0.3, 1]}}
-      mi_svm: {kind: instance_svm, grid: {C: [0.3, 1]}}
-      rblsvm: {kind: latent_svm, starts: [baseline], grid: {C: [0.1, 0.3]}}
+      bow_svm: {kind: linear_svm, centred: true, intercept_scaling: 0.4, grid: {C: [0.05, 0.12, 0.3, 1, 3]}}
+      mi_svm: {kind: instance_svm, intercept_scaling: 0.2, rounds: 2, grid: {C: [1, 3]}}
+      rblsvm: {kind: latent_svm, centred: true, intercept_scaling: 0.4, starts: [baseline], grid: {C: [0.03, 0.08, 0.25]}}
       rblsvm_v: {like: rblsvm, grid: {pairwise: [0, -0.01]}}
     export: rblsvm # the model in model.npz and mistakes.html
     resamples: 1000 # for the bootstrap intervals
     figure1: {classes: [], images: []} # left empty, a rule picks them
-  tuned: {}
+  tuned:
+    descriptor: {kind: dense_sift, patches: 20000}
+    coder: {dimensions: 56}
+    normalisation: {kind: shared_root}
+    storage: dense
+    models:
+      bow_svm: {grid: {C: [0.5, 1, 2, 4, 16]}}
+      rblsvm: {contrast: 0.75, starts: [centre, first, above_mean], grid: {C: [1, 2, 6]}}
+  dinov2:
+    regions: {rows: 10, columns: 10}
+    descriptor: {kind: dinov2, weights: facebook/dinov2-small, tokens: 400, precision: auto}
+    coder: {kind: mean}
+    normalisation: {kind: linear}
+    storage: dense
+    models:
+      mi_svm: null
+      rblsvm_v: null
   subimages:
     regions: {kind: objectness, count: 10}
     descriptor: {kind: surf, max_points: 1000} # or {kind: kaze}, which no patent covers

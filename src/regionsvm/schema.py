@@ -90,7 +90,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "rbf_map": {"components": _whole(1, 65_536), "gamma": _POSITIVE},
     },
     "model": {
-        "linear_svm": _SVM,
+        "linear_svm": _SVM | {"centred": bool},
         "instance_svm": _SVM | {"rounds": _whole(1, 1000)},
         "witness_svm": _SVM | {"rounds": _whole(1, 1000)},
         "latent_svm": _SVM
@@ -99,6 +99,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "contrast": _POSITIVE,
             "ground": Literal["free", "shared"],
             "shared_input": Literal["regions", "whole"],
+            "centred": bool,
             "pairwise": _number(le=0) | None,
             "pairwise_scale": _POSITIVE | None,
             "figure_cost": _number(ge=0),

@@ -34,7 +34,7 @@ class RegionLatentSVM(_SVM):
         and a factor on it for positive bags
     n_states : K. Inference is exact for two.
     pairwise : λ ≤ 0, or None to learn it
-    contrast, ground, figure_cost : see `regionsvm.models.latent.Structure`
+    contrast, ground, figure_cost, centred : see `regionsvm.models.latent.Structure`
     start : see `regionsvm.models.starts.Starts`
     intercept_scaling : the constant feature that carries the bias; 0 for no bias
     tol : the relative duality gap, and gain of an EM round, at which to stop
@@ -66,6 +66,7 @@ class RegionLatentSVM(_SVM):
         contrast: float = 1.0,
         ground: str = "free",
         figure_cost: float = 0.0,
+        centred: bool = False,
         start: str = "above_mean",
         intercept_scaling: float = 1.0,
         tol: float = 0.01,
@@ -80,6 +81,7 @@ class RegionLatentSVM(_SVM):
         self.contrast = contrast
         self.ground = ground
         self.figure_cost = figure_cost
+        self.centred = centred
         self.start = start
         self.intercept_scaling = intercept_scaling
         self.tol = tol
@@ -92,6 +94,7 @@ class RegionLatentSVM(_SVM):
             self.n_states,
             self.contrast,
             self.ground,
+            centred=self.centred,
             pairwise=self.pairwise,
             figure_cost=self.figure_cost,
         )
@@ -113,7 +116,7 @@ class RegionLatentSVM(_SVM):
     def instance_scores(self, bags: Any) -> list[np.ndarray]:
         """What each instance adds to the score as figure, one array a bag."""
         bags = self._new_bags(bags)
-        return bags.split(explain([self.model_], bags)[1])
+        return bags.split(explain(self.model_, bags)[1])
 
 
 class _InstanceLevelSVM(_SVM):

@@ -38,13 +38,16 @@ class Dinov2:
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        on_gpu = torch.cuda.is_available()
         network = AutoModel.from_pretrained(
             folder,
             dtype=getattr(torch, self.precision),
+            # On a CPU, plain products are a quarter quicker in bfloat16 than the fused kernel.
+            attn_implementation="sdpa" if on_gpu else "eager",
             use_safetensors=True,
             trust_remote_code=False,
         )
-        return network.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        return network.to("cuda" if on_gpu else "cpu").eval()
 
     def describe(self, image: np.ndarray) -> Patches:
         import torch

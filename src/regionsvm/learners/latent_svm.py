@@ -1,4 +1,7 @@
-"""The region-based latent SVM: for each class, the mean of one model a start."""
+"""The region-based latent SVM, with one model a class and a start.
+
+A class's score is the mean over its starts, and its mask is that of the first.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -24,11 +27,11 @@ class LatentLearner(Structure, Objective):
     def search(
         self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
     ) -> np.ndarray:
-        def scores(models: list[LatentModel]) -> np.ndarray:
-            return np.mean([m.score(held_out, m.unary(held_out))[0] for m in models], axis=0)
-
-        paths = self._paths(bags, labels, grid)
-        return np.moveaxis(np.array([[scores(models) for models in path] for path in paths]), 0, 2)
+        scores = [
+            [np.mean(_scores(models, held_out), axis=0) for models in path]
+            for path in self._paths(bags, labels, grid)
+        ]
+        return np.moveaxis(np.array(scores), 0, 2)
 
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
         classes = [path[0] for path in self._paths(bags, labels, [point])]
@@ -39,10 +42,11 @@ class LatentLearner(Structure, Objective):
         return arrays | pack_histories([models[0].history for models in classes])
 
     def predict(self, state: State, bags: Bags) -> Prediction:
-        explained = [
-            explain([LatentModel(*model) for model in zip(*arrays, strict=True)], bags)
-            for arrays in zip(*(state[name] for name in _ARRAYS), strict=True)
-        ]
+        explained = []
+        for arrays in zip(*(state[name] for name in _ARRAYS), strict=True):
+            first, *others = (LatentModel(*model) for model in zip(*arrays, strict=True))
+            scores, *regions = explain(first, bags)
+            explained.append((np.mean([scores, *_scores(others, bags)], axis=0), *regions))
         scores, evidence, figure = (np.column_stack(part) for part in zip(*explained, strict=True))
         return Prediction(scores, evidence.astype(np.float32), figure)
 
@@ -62,3 +66,7 @@ class LatentLearner(Structure, Objective):
             for part in (Structure, Objective)
         )
         return Structure(**structure), Objective(**objective)
+
+
+def _scores(models: list[LatentModel], bags: Bags) -> list[np.ndarray]:
+    return [model.score(bags, model.unary(bags))[0] for model in models]

@@ -10,7 +10,7 @@ from regionsvm.learners.base import Point, Prediction, State
 from regionsvm.learners.histories import pack_histories
 from regionsvm.models.linear import (
     LinearModel,
-    RowSVM,
+    WholeRows,
     fit_instance_svm,
     fit_witness_svm,
     score_bags,
@@ -44,13 +44,16 @@ class _LinearLearner(Objective):
 
 @dataclass(frozen=True)
 class WholeImageLearner(_LinearLearner):
+    centred: bool = False
+
     def _paths(
         self, bags: Bags, labels: np.ndarray, grid: list[Point]
     ) -> Iterator[list[LinearModel]]:
-        whole = bags.whole
+        points = [replace(self, **point) for point in grid]
+        wholes = {c: WholeRows.of(bags.whole, c) for c in {point.centred for point in points}}
         for signs in labels.T:
-            svm = RowSVM(whole, np.flatnonzero(signs), self.seed)
-            yield [svm.fit(signs[signs != 0], replace(self, **point)) for point in grid]
+            fit = {centred: whole.fitter(signs, self.seed) for centred, whole in wholes.items()}
+            yield [fit[point.centred](point) for point in points]
 
     def predict(self, state: State, bags: Bags) -> Prediction:
         products = project(bags.whole, np.arange(len(bags)), state["weights"])

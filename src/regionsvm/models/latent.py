@@ -23,6 +23,8 @@ class Structure:
     ground : "free" or "shared". With "free" the code is an orthonormal basis of the contrasts, so
         ρ = 1 regularises exactly as Eq. 7 does. With "shared" state 0 has no contrast of its own.
     shared_input : s scores the sum of the "regions", as in the paper, or the bag's "whole".
+    centred : s scores its input less the training mean, which changes only how the bias is
+        regularised. See `WholeRows`.
     pairwise : λ, or None to learn it.
     pairwise_scale : what ψ is multiplied by while λ is learned, which scales λ's regulariser by
         its inverse square. None is one over the mean total edge weight of an image.
@@ -34,6 +36,7 @@ class Structure:
     contrast: float = 1.0
     ground: str = "free"
     shared_input: str = "regions"
+    centred: bool = False
     pairwise: float | None = None
     pairwise_scale: float | None = None
     figure_cost: float = 0.0

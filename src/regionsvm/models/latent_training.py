@@ -8,16 +8,14 @@ that are violated, and stop when the duality gap over all labellings is small.
 
 import warnings
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of, ranges
 from regionsvm.models.inference import evaluate, infer
 from regionsvm.models.latent import LatentModel, Structure, region_costs
-from regionsvm.models.linear import NotConverged, warn_of_gap
-from regionsvm.models.products import instance_sums, project, squared_norms
-from regionsvm.models.rows import frozen
+from regionsvm.models.linear import NotConverged, WholeRows, warn_of_gap
+from regionsvm.models.products import instance_sums, project
 from regionsvm.models.solver import Constraints, Objective, Solution, solve
 from regionsvm.models.working_set import WorkingSet
 
@@ -25,17 +23,11 @@ MAX_CUTTING_ROUNDS = 300
 NEAR_MARGIN = -1.25  # negatives that score less are looked at again only to confirm the gap
 
 
-class SharedPart(NamedTuple):
+def shared_part(bags: Bags, source: str, n_states: int, centred: bool) -> WholeRows:
     """The part of Φ that no labelling changes. It is the same for every class."""
-
-    rows: np.ndarray
-    norms: np.ndarray
-
-    @classmethod
-    def of(cls, bags: Bags, source: str, n_states: int) -> "SharedPart":
-        rows = bags.whole if source == "whole" else instance_sums(bags)
-        rows *= np.float32(n_states**-0.5)
-        return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))))
+    rows = bags.whole if source == "whole" else instance_sums(bags)
+    rows *= np.float32(n_states**-0.5)
+    return WholeRows.of(rows, centred)
 
 
 class LatentTrainer:
@@ -55,7 +47,7 @@ class LatentTrainer:
     def fit(
         self,
         start: np.ndarray,
-        shared: SharedPart,
+        shared: WholeRows,
         structure: Structure,
         objective: Objective,
         rounds: int | None,
@@ -174,7 +166,7 @@ class LatentTrainer:
         weights = self.code @ solution.own.reshape(-1, self.bags.n_features)
         if structure.shared_input == "regions":
             weights, shared = weights + shared, shared[:0]
-        pairwise = self._pairwise(solution)
+        pairwise, bias = self._pairwise(solution), self.shared.bias(solution.shared, solution.bias)
         return LatentModel(
-            weights.astype(np.float32), self.state_costs, pairwise, shared, solution.bias, history
+            weights.astype(np.float32), self.state_costs, pairwise, shared, bias, history
         )

@@ -1,8 +1,10 @@
 """Linear SVMs on whole images, and Andrews' two on the instances of bags."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +37,41 @@ class LinearModel:
 
     def score(self, matrix: Matrix, rows: np.ndarray) -> np.ndarray:
         return project(matrix, rows, self.weights[None])[:, 0] + self.bias
+
+
+class WholeRows(NamedTuple):
+    """One dense row an image, less `mean`.
+
+    Histograms share a large mean, which a regularised bias leaves the weights to imitate. Taking
+    it off spares the weights that, and the solver most of its epochs. Models get it back in
+    their bias.
+    """
+
+    rows: np.ndarray
+    norms: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, centred: bool) -> "WholeRows":
+        """`rows` is changed in place."""
+        mean = (rows.mean(axis=0, dtype=float) * centred).astype(np.float32)
+        rows -= mean
+        return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))), mean)
+
+    def bias(self, weights: np.ndarray, centred_bias: float) -> float:
+        return centred_bias - float((weights * self.mean).sum(dtype=float))
+
+    def fitter(self, signs: np.ndarray, seed: int) -> Callable[[Objective], LinearModel]:
+        """A function that fits the whole-image SVM of one class; `signs` is 0 to leave one out."""
+        used = np.flatnonzero(signs)
+        svm = RowSVM(self.rows, used, seed)
+
+        @cache
+        def fit(objective: Objective) -> LinearModel:
+            model = svm.fit(signs[used], objective)
+            return replace(model, bias=self.bias(model.weights, model.bias))
+
+        return fit
 
 
 class RowSVM:

@@ -27,6 +27,7 @@ from regionsvm.compiled import compiled
 from regionsvm.models.rows import row_add, row_dot
 
 MAX_EPOCHS = 2000
+RUNS_AT_LEAST, LONGEST_RUN = 5000, 25
 _BIAS, _PAIRWISE = 0, 1
 
 
@@ -114,7 +115,7 @@ def solve(
     random = np.random.default_rng(seed)
     everyone = active = np.flatnonzero(sizes)
     for epoch in range(1, MAX_EPOCHS + 1):
-        active, gap, loss = _sweep(*arguments, random.permutation(active), True)
+        active, gap, loss = _sweep(*arguments, _shuffled(active, random), True)
         # That gap was summed on the move and leaves out easy blocks, so it only prompts a check.
         if gap > objective.tol * (loss + _regulariser(*weights)) and epoch % 20:
             continue
@@ -133,6 +134,13 @@ def solve(
         primal - gap,
         violations,
     )
+
+
+def _shuffled(blocks: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Many blocks are shuffled in short runs, so that the processor can fetch ahead."""
+    run = min(1 + len(blocks) // RUNS_AT_LEAST, LONGEST_RUN)
+    order = (random.permutation(-(-len(blocks) // run))[:, None] * run + np.arange(run)).ravel()
+    return blocks[order[order < len(blocks)]]
 
 
 def _regulariser(shared: np.ndarray, own: np.ndarray, extra: np.ndarray) -> float:

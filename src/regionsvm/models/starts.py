@@ -1,12 +1,13 @@
 """The states that EM starts from. The problem is not convex, and the start decides the result."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of
 from regionsvm.models.linear import LinearModel
-from regionsvm.models.products import project, squared_norms
+from regionsvm.models.products import project
 
 STARTS = ("baseline", "above_mean", "strongest", "centre", "first")
 FIGURE_SHARE = 0.36  # the central 3×3 cells of 5×5
@@ -15,7 +16,8 @@ FIGURE_SHARE = 0.36  # the central 3×3 cells of 5×5
 class Starts:
     """Each start orders an image's regions and calls the top ones figure.
 
-    baseline : the paper's. Those that the whole-image SVM calls positive, as if each were an image.
+    baseline : the paper's. Those that the whole-image SVM calls positive, each region taking an
+        equal share of its bias. With all of the bias, nearly every region would be ground.
     above_mean : those that it scores above their image's mean.
     strongest : the 36% that it scores highest.
     centre : the 36% most central in the region graph.
@@ -29,7 +31,7 @@ class Starts:
         self.owners = np.repeat(np.arange(len(bags)), bags.sizes)
         self.first = offsets_of(bags.sizes)[:-1]
 
-    def states(self, start: str, baseline: LinearModel, n_states: int) -> np.ndarray:
+    def states(self, start: str, baseline: Callable[[], LinearModel], n_states: int) -> np.ndarray:
         if start not in STARTS:
             raise ValueError(f"start must be one of {STARTS}, not {start!r}.")
         values = self._values(start, baseline)
@@ -39,16 +41,17 @@ class Starts:
             return (values > 0).astype(np.int8)
         return (self._share_above(values) < FIGURE_SHARE).astype(np.int8)
 
-    def _values(self, start: str, baseline: LinearModel) -> np.ndarray:
+    def _values(self, start: str, fit_baseline: Callable[[], LinearModel]) -> np.ndarray:
         bags = self.bags
         if start == "centre":
             return self._centrality
         if start == "first":
             side = np.sqrt(bags.sizes).round()[self.owners]
             return -((np.arange(len(self.owners)) - self.first[self.owners]) // side)
+        baseline = fit_baseline()
         scores = project(bags.features, bags.rows, baseline.weights[None, : bags.n_features])[:, 0]
         if start == "baseline":
-            return scores * self._scale_to_image + baseline.bias
+            return scores + (baseline.bias / bags.sizes)[self.owners]
         return scores - (np.add.reduceat(scores, self.first) / bags.sizes)[self.owners]
 
     def _share_above(self, values: np.ndarray) -> np.ndarray:
@@ -59,12 +62,6 @@ class Starts:
         above = np.empty(len(values))
         above[order] = np.maximum.accumulate(np.arange(len(values)) * new) - self.first[self.owners]
         return above / self.bags.sizes[self.owners]
-
-    @cached_property
-    def _scale_to_image(self) -> np.ndarray:
-        bags = self.bags
-        images = np.square(bags.whole[:, : bags.n_features]).sum(axis=1)[self.owners]
-        return np.sqrt(images / np.maximum(squared_norms(bags.features, bags.rows), 1e-30))
 
     @cached_property
     def _centrality(self) -> np.ndarray:

@@ -16,7 +16,10 @@ splitting: # for data that comes without splits
   test_share: 0.2
   keep_duplicates_together: true
 
+# An experiment changes a few settings of `paper`, or of the one that it `extends`. A model's `grid`
+# is searched on held-out images. docs/settings.md lists every option.
 experiments:
+  # Yakhnenko, Verbeek and Schmid. docs/model.md gives the reason for each choice.
   paper:
     seeds: [0] # with more, seeds.md gives the spread; all other results are the first seed's
     max_side: 500 # larger images are scaled down to this
@@ -27,34 +30,94 @@ experiments:
     normalisation: {kind: region_root}
     storage: sparse # dense is quicker once a fifth of a region's features are non-zero
     models:
-      bow_svm: {kind: linear_svm, centred: true, intercept_scaling: 0.4, grid: {C: [0.05, 0.12, 0.3, 1, 3]}}
-      mi_svm: {kind: instance_svm, intercept_scaling: 0.2, rounds: 2, grid: {C: [1, 3]}}
-      rblsvm: {kind: latent_svm, centred: true, intercept_scaling: 0.4, starts: [baseline], grid: {C: [0.03, 0.08, 0.25]}}
-      rblsvm_v: {like: rblsvm, grid: {pairwise: [0, -0.01]}}
+      # Images have about unit norm. If the chosen C is at an end of its grid, extend the grid.
+      bow_svm:
+        kind: linear_svm
+        centred: true
+        intercept_scaling: 0.4
+        grid: {C: [0.05, 0.12, 0.3, 1, 3]}
+      mi_svm:
+        kind: instance_svm
+        intercept_scaling: 0.2
+        rounds: 2
+        grid: {C: [1, 3]}
+      rblsvm:
+        kind: latent_svm
+        centred: true
+        intercept_scaling: 0.4
+        starts: [baseline]
+        grid: {C: [0.08, 0.25, 0.8]}
+      rblsvm_v:
+        like: rblsvm
+        grid: {pairwise: [0, -0.01, -0.03]}
     export: rblsvm # the model in model.npz and mistakes.html
     resamples: 1000 # for the bootstrap intervals
     figure1: {classes: [], images: []} # left empty, a rule picks them
+
+  # The best that we reach with the paper's grid, SIFT and 1,000 words.
   tuned:
     descriptor: {kind: dense_sift, patches: 20000}
-    coder: {dimensions: 56}
+    coder: {kind: words, dimensions: 56}
     normalisation: {kind: shared_root}
     storage: dense
     models:
-      bow_svm: {grid: {C: [0.5, 1, 2, 4, 16]}}
-      rblsvm: {contrast: 0.75, starts: [centre, first, above_mean], grid: {C: [1, 2, 6]}}
+      bow_svm:
+        grid: {C: [0.3, 0.7, 1.4, 3, 8]}
+      rblsvm:
+        deviations: true
+        ground: shared
+        contrast: 1.4
+        starts: [centre, first, above_mean] # scores are averaged; masks are the first's
+        grid: {C: [1, 2.5, 8]}
+
+  # The paper's future work.
+  three_states:
+    extends: tuned
+    models: {mi_svm: null, rblsvm: {n_states: 3, grid: {C: [1, 2.5]}}, rblsvm_v: null}
+  four_states:
+    extends: three_states
+    models: {rblsvm: {n_states: 4}}
+  chi2:
+    extends: tuned
+    normalisation: {kind: chi2_map, steps: 2}
+    models: {mi_svm: null, rblsvm: {grid: {C: [1, 2.5]}}, rblsvm_v: null}
+  rbf:
+    extends: chi2
+    normalisation: {kind: rbf_map, components: 4000, gamma: 1}
+  fisher:
+    extends: tuned
+    regions: {kind: grid, rows: 3, columns: 3} # a region of VOC 2007 takes 0.65 GB
+    descriptor: {kind: dense_sift, scales: 5}
+    coder: {kind: fisher, components: 256, dimensions: 62}
+    vocabulary: {images: 600, descriptors: 200000}
+    normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
+    models:
+      mi_svm: null
+      rblsvm: {contrast: 0.8, starts: [centre, first], grid: {C: [1, 3]}}
+      rblsvm_v: null
+
+  # Needs the extra `dinov2`. The weights are a name on Hugging Face, or a folder.
   dinov2:
-    regions: {rows: 10, columns: 10}
+    extends: tuned
+    regions: {kind: grid, rows: 10, columns: 10}
     descriptor: {kind: dinov2, weights: facebook/dinov2-small, tokens: 400, precision: auto}
     coder: {kind: mean}
     normalisation: {kind: linear}
-    storage: dense
     models:
+      bow_svm: {grid: {C: [0.1, 0.2, 0.3, 1, 3]}}
       mi_svm: null
+      rblsvm:
+        contrast: 5
+        figure_cost: 1 # raise it for tighter masks
+        starts: [above_mean]
+        grid: {C: [0.1, 0.3, 1, 3]}
       rblsvm_v: null
+
+  # Khan's bags of subimages.
   subimages:
     regions: {kind: objectness, count: 10}
     descriptor: {kind: surf, max_points: 1000} # or {kind: kaze}, which no patent covers
-    coder: {size: 2000}
+    coder: {kind: words, size: 2000}
     vocabulary: {images: 157, descriptors: 160000}
     normalisation: {kind: frequencies}
     models:
@@ -76,7 +139,100 @@ experiments:
           neighbours: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
     export: citation_knn
 
+# `snakemake sampling`: the second paper's small balanced samples. With no classes, its own three.
 sampling: {experiment: subimages, classes: [], repeats: 10, metric: euclidean, seed: 0}
+
+# `snakemake classic`: cross-validate every learner on these CSV or ARFF files of bags.
 bag_files: []
 classic: {repeats: 3, seed: 0}
-ablations: {}
+
+# `snakemake ablations`: groups of experiments. The first is drawn as a ladder.
+ablations:
+  From the paper to tuned:
+    to_the_letter:
+      label: Eq. 7 to the letter
+      extends: with_bias
+      models:
+        bow_svm: &no_bias {centred: false, intercept_scaling: 0}
+        rblsvm: {<<: *no_bias, pairwise_scale: 1}
+    with_bias:
+      label: + a bias
+      extends: as_paper
+      models: {bow_svm: {loss: hinge}, rblsvm: {loss: hinge}}
+    as_paper:
+      label: + squared hinge (paper)
+      models: {mi_svm: null, rblsvm_v: null}
+    root_sift:
+      label: + dense RootSIFT
+      extends: as_paper
+      descriptor: {kind: dense_sift, patches: 1000}
+      coder: {kind: words, dimensions: 56}
+    many_patches:
+      label: + 20,000 patches
+      extends: root_sift
+      descriptor: {kind: dense_sift, patches: 20000}
+      storage: dense
+      models: {bow_svm: {grid: {C: [0.3, 0.7, 1.4, 3, 8]}}, rblsvm: {grid: {C: [0.1, 0.3, 1]}}}
+    shared_root:
+      label: + shared normalisation
+      extends: many_patches
+      normalisation: {kind: shared_root}
+      models: {rblsvm: {grid: {C: [1, 2.5]}}}
+    centre_start:
+      label: + the centre start
+      extends: shared_root
+      models: {rblsvm: {starts: [centre]}}
+    one_start:
+      label: + deviations, shared ground
+      extends: as_tuned
+      models: {rblsvm: {starts: [centre], grid: {C: [1, 2.5]}}}
+    as_tuned:
+      label: + three starts (tuned)
+      extends: tuned
+      models: {mi_svm: null, rblsvm_v: null}
+  # The other groups each change one thing of `one_start`.
+  Patches:
+    patches_1000:
+      label: "1,000"
+      extends: patches_4000
+      descriptor: {kind: dense_sift, patches: 1000}
+      storage: sparse
+    patches_4000:
+      label: "4,000"
+      extends: one_start
+      descriptor: {kind: dense_sift, patches: 4000}
+      models: {bow_svm: {grid: {C: [0.12, 0.3, 0.7, 1.4]}}, rblsvm: {grid: {C: [0.3, 1]}}}
+    patches_20000: {label: "20,000", extends: one_start}
+  Normalisation:
+    root_of_region: {label: root a region, extends: one_start, normalisation: {kind: region_root}}
+    no_root:
+      label: no root
+      extends: one_start
+      normalisation: {kind: linear}
+  Start:
+    start_above_mean: {label: above_mean, extends: one_start, models: {rblsvm: {starts: above_mean}}}
+    start_strongest: {label: strongest, extends: one_start, models: {rblsvm: {starts: strongest}}}
+    start_first: {label: first, extends: one_start, models: {rblsvm: {starts: first}}}
+  Loss:
+    hinge:
+      extends: one_start
+      models: {bow_svm: {loss: hinge}, rblsvm: {loss: hinge}}
+    weighted_hinge:
+      label: hinge, positives × 3
+      extends: hinge
+      models: {bow_svm: {positive_weight: 3}, rblsvm: {positive_weight: 3}}
+  Pairwise term:
+    no_pairwise: {label: λ = 0, extends: one_start, models: {rblsvm: {pairwise: 0}}}
+    weak_pairwise: {label: λ = −0.03, extends: one_start, models: {rblsvm: {pairwise: -0.03}}}
+    strong_pairwise: {label: λ = −0.15, extends: one_start, models: {rblsvm: {pairwise: -0.15}}}
+  Regions, with 4,000 patches:
+    grid_4: {label: 4×4 grid, extends: patches_4000, regions: {kind: grid, rows: 4, columns: 4}}
+    grid_5: {label: 5×5 grid, extends: patches_4000}
+    cuts_16:
+      label: 16 normalised cuts
+      extends: patches_4000
+      regions: {kind: normalised_cuts, segments: 16}
+    superpixels_25:
+      label: 25 superpixels
+      extends: patches_4000
+      regions: {kind: superpixels, count: 25}

@@ -40,7 +40,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "regions": {
         "grid": {"rows": _whole(1, 60), "columns": _whole(1, 60)},
         "normalised_cuts": {"segments": _whole(1, 100)},
-        "superpixels": {"count": _whole(1, MAX_REGIONS)},
+        "superpixels": {"count": _whole(1, 1000)},
         "objectness": {"count": _whole(1, 1000)},
     },
     "descriptor": {
@@ -82,7 +82,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "normalisation": {
         "region_root": {},
-        "shared_root": {},
+        "shared_root": {"block": _whole(1, 65_536) | None},
         "linear": {},
         "frequencies": {},
         "counts": {},
@@ -98,7 +98,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "n_states": _whole(1, 32),
             "contrast": _POSITIVE,
             "ground": Literal["free", "shared"],
-            "shared_input": Literal["regions", "whole"],
+            "deviations": bool,
             "centred": bool,
             "pairwise": _number(le=0) | None,
             "pairwise_scale": _POSITIVE | None,

@@ -34,7 +34,7 @@ class RegionLatentSVM(_SVM):
         and a factor on it for positive bags
     n_states : K. Inference is exact for two.
     pairwise : λ ≤ 0, or None to learn it
-    contrast, ground, figure_cost, centred : see `regionsvm.models.latent.Structure`
+    contrast, ground, deviations, centred, figure_cost : see `regionsvm.models.latent.Structure`
     start : see `regionsvm.models.starts.Starts`
     intercept_scaling : the constant feature that carries the bias; 0 for no bias
     tol : the relative duality gap, and gain of an EM round, at which to stop
@@ -65,6 +65,7 @@ class RegionLatentSVM(_SVM):
         pairwise: float | None = None,
         contrast: float = 1.0,
         ground: str = "free",
+        deviations: bool = False,
         figure_cost: float = 0.0,
         centred: bool = False,
         start: str = "above_mean",
@@ -80,6 +81,7 @@ class RegionLatentSVM(_SVM):
         self.pairwise = pairwise
         self.contrast = contrast
         self.ground = ground
+        self.deviations = deviations
         self.figure_cost = figure_cost
         self.centred = centred
         self.start = start
@@ -94,6 +96,7 @@ class RegionLatentSVM(_SVM):
             self.n_states,
             self.contrast,
             self.ground,
+            self.deviations,
             centred=self.centred,
             pairwise=self.pairwise,
             figure_cost=self.figure_cost,

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from regionsvm.errors import UserError
 from regionsvm.records import Record, features_of, pack_features
 
 Pair = tuple[np.ndarray, np.ndarray]
-CONTEXT_NORM = 1.0  # against 1 for the pooled descriptors
 
 
 def normalise(pooled: Record, normalisation: Any, storage: str) -> Record:
     """Finish one image. A descriptor's context joins `whole`, after the regions' features."""
     regions, whole = normalisation.apply(features_of(pooled), pooled["whole"])
     context = pooled["context"]
-    whole = np.concatenate([whole, CONTEXT_NORM * context / norms(context)], dtype=np.float32)
+    whole = np.concatenate([whole, context / norms(context)], dtype=np.float32)
     kept = {name: pooled[name] for name in ("edges", "edge_weights", "geometry")}
     return pack_features(regions, storage) | kept | {"whole": whole}
 
@@ -39,13 +39,23 @@ class SharedRoot:
     A count is divided by √(the image's count of that word). Signed features can cancel and make
     that divisor vanish, so they are divided by √Σᵢ|xᵢ|, and what then remains of the image's
     value is shared in proportion to |xᵢ|. For counts nothing remains.
+
+    `block` then gives each run of that many of the image's features the same norm. For a Fisher
+    vector, with a run a component, this is known as intra-normalisation.
     """
+
+    block: int | None = None
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         sizes, whole = np.abs(regions), _root(whole)
         totals = _or_one(sizes.sum(axis=0))
         shared = regions / np.sqrt(totals)
         shared += sizes * ((whole - shared.sum(axis=0)) / totals)
+        if self.block:
+            if len(whole) % self.block:
+                raise UserError(f"normalisation.block must divide the {len(whole)} features.")
+            lengths = norms(whole.reshape(-1, self.block)).repeat(self.block)
+            shared, whole = shared / lengths, whole / lengths
         return Linear().apply(shared, whole)
 
 
@@ -92,7 +102,7 @@ class Chi2Map:
 class RbfMap:
     """Random Fourier features of exp(−gamma ‖x − y‖²) on square-rooted vectors of unit norm.
 
-    The regions do not add up to the image here, so the latent SVM wants `shared_input: whole`.
+    The regions do not add up to the image here, so the latent SVM wants `deviations: true`.
     """
 
     components: int = 4000

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from regionsvm.bags import Bags
+from regionsvm.models.deviations import deviation_products, shares_of
 from regionsvm.models.inference import Labelling, infer
 from regionsvm.models.products import project
 
@@ -22,7 +23,8 @@ class Structure:
     contrast : ρ. Below 1, the states' weights are drawn together.
     ground : "free" or "shared". With "free" the code is an orthonormal basis of the contrasts, so
         ρ = 1 regularises exactly as Eq. 7 does. With "shared" state 0 has no contrast of its own.
-    shared_input : s scores the sum of the "regions", as in the paper, or the bag's "whole".
+    deviations : s scores the bag's `whole`, and the contrasts see only how each region deviates
+        from its image. See `regionsvm.models.deviations`.
     centred : s scores its input less the training mean, which changes only how the bias is
         regularised. See `WholeRows`.
     pairwise : λ, or None to learn it.
@@ -35,7 +37,7 @@ class Structure:
     n_states: int = 2
     contrast: float = 1.0
     ground: str = "free"
-    shared_input: str = "regions"
+    deviations: bool = False
     centred: bool = False
     pairwise: float | None = None
     pairwise_scale: float | None = None
@@ -46,7 +48,6 @@ class Structure:
             ("n_states", self.n_states in range(1, 33), "a whole number from 1 to 32"),
             ("contrast", self.contrast > 0, "positive"),
             ("ground", self.ground in ("free", "shared"), "'free' or 'shared'"),
-            ("shared_input", self.shared_input in ("regions", "whole"), "'regions' or 'whole'"),
             ("pairwise", self.pairwise is None or self.pairwise <= 0, "None, or zero or less"),
             ("pairwise_scale", self.pairwise_scale is None or self.pairwise_scale > 0, "positive"),
             ("figure_cost", self.figure_cost >= 0, "zero or more"),
@@ -76,15 +77,20 @@ class LatentModel:
     weights: np.ndarray  # (n_states, n_features)
     state_costs: np.ndarray
     pairwise: float
-    whole_weights: np.ndarray  # empty unless the shared part scores `whole`
+    whole_weights: np.ndarray  # empty unless the xᵢ are deviations
     bias: float
     # By EM round: Eq. 7's objective, and the convex step's relative duality gap.
     history: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
 
     def unary(self, bags: Bags) -> np.ndarray:
-        return project(bags.features, bags.rows, self.weights) - region_costs(
-            bags, self.state_costs
-        )
+        return self.products(bags, self.weights) - region_costs(bags, self.state_costs)
+
+    def products(self, bags: Bags, vectors: np.ndarray) -> np.ndarray:
+        """Each xᵢ with each of `vectors`."""
+        products = project(bags.features, bags.rows, vectors)
+        if not len(self.whole_weights):
+            return products
+        return deviation_products(products, shares_of(bags), bags.sizes)
 
     def score(self, bags: Bags, unary: np.ndarray) -> tuple[np.ndarray, Labelling]:
         labelling = infer(bags, unary, self.pairwise)

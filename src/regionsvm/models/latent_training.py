@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of, ranges
+from regionsvm.models.deviations import deviation_products, region_factors, shares_of
 from regionsvm.models.inference import evaluate, infer
 from regionsvm.models.latent import LatentModel, Structure, region_costs
 from regionsvm.models.linear import NotConverged, WholeRows, warn_of_gap
@@ -23,9 +24,9 @@ MAX_CUTTING_ROUNDS = 300
 NEAR_MARGIN = -1.25  # negatives that score less are looked at again only to confirm the gap
 
 
-def shared_part(bags: Bags, source: str, n_states: int, centred: bool) -> WholeRows:
+def shared_part(bags: Bags, of_whole: bool, n_states: int, centred: bool) -> WholeRows:
     """The part of Φ that no labelling changes. It is the same for every class."""
-    rows = bags.whole if source == "whole" else instance_sums(bags)
+    rows = bags.whole if of_whole else instance_sums(bags)
     rows *= np.float32(n_states**-0.5)
     return WholeRows.of(rows, centred)
 
@@ -74,6 +75,7 @@ class LatentTrainer:
 
     def _begin(self, start: np.ndarray, structure: Structure) -> None:
         self.code, self.state_costs = structure.code(), structure.state_costs()
+        self.shares = shares_of(self.bags) if structure.deviations else None
         self.fixed_pairwise = structure.pairwise or 0.0
         self.cut_scale = 0.0
         if structure.pairwise is None:
@@ -141,19 +143,26 @@ class LatentTrainer:
         bags, pairwise = self.bags[images], self._pairwise(solution)
         base = project(self.shared.rows, images, solution.shared[None])[:, 0] + solution.bias
         contrasts = project(bags.features, bags.rows, solution.own.reshape(-1, bags.n_features))
+        regions = self._regions(images)
+        if self.shares is not None:
+            contrasts = deviation_products(contrasts, self.shares[regions], bags.sizes)
         unary = contrasts @ self.code.T - region_costs(bags, self.state_costs)
         floors = np.where(self.signs[images] < 0, -1 - base, -np.inf)
         labelling = infer(bags, unary, pairwise, floors)
-        self.states[self._regions(images)] = labelling.states
+        self.states[regions] = labelling.states
         self.cuts[images] = labelling.cuts
         self.scores[images] = base + labelling.unary + pairwise * labelling.cuts
 
     def _constrain(self, images: np.ndarray) -> None:
         """Put the present states of `images` in the working set; a positive's replace its last."""
-        bags, states = self.bags[images], self.states[self._regions(images)]
+        bags, regions = self.bags[images], self._regions(images)
+        states = self.states[regions]
+        factors = self.code[states]
+        if self.shares is not None:
+            factors = region_factors(factors, self.shares[regions], bags.sizes)
         costs = np.add.reduceat(self.state_costs[states], offsets_of(bags.sizes)[:-1]) / bags.sizes
         replacing = self.signs[images] > 0
-        self.working.add(images, bags, self.code[states], self.cuts[images], costs, replacing)
+        self.working.add(images, bags, factors, self.cuts[images], costs, replacing)
 
     def _regions(self, images: np.ndarray) -> np.ndarray:
         return ranges(self.offsets[images], self.offsets[images + 1])
@@ -164,7 +173,7 @@ class LatentTrainer:
     def _model(self, solution: Solution, structure: Structure, history: np.ndarray) -> LatentModel:
         shared = solution.shared * np.float32(structure.n_states**-0.5)
         weights = self.code @ solution.own.reshape(-1, self.bags.n_features)
-        if structure.shared_input == "regions":
+        if not structure.deviations:
             weights, shared = weights + shared, shared[:0]
         pairwise, bias = self._pairwise(solution), self.shared.bias(solution.shared, solution.bias)
         return LatentModel(

@@ -10,7 +10,6 @@ from regionsvm.bags import Bags
 from regionsvm.models.inference import infer
 from regionsvm.models.latent import LatentModel, Structure
 from regionsvm.models.latent_training import LatentTrainer, shared_part
-from regionsvm.models.products import project
 from regionsvm.models.solver import Objective
 from regionsvm.models.starts import Starts
 
@@ -29,7 +28,7 @@ class RegionProblem:
 
     def fitter(self, signs: np.ndarray) -> Fit:
         """A function that fits this class, each time from the constraints that it last found."""
-        baseline = cache(lambda centred: self.shared("whole", 1, centred).fitter(signs, self.seed))
+        baseline = cache(lambda centred: self.shared(True, 1, centred).fitter(signs, self.seed))
         trainer = LatentTrainer(self.bags, signs, self.seed)
 
         def fit(
@@ -37,7 +36,7 @@ class RegionProblem:
         ) -> LatentModel:
             n_states, centred = structure.n_states, structure.centred
             states = self.starts.states(start, lambda: baseline(centred)(objective), n_states)
-            shared = self.shared(structure.shared_input, n_states, centred)
+            shared = self.shared(structure.deviations, n_states, centred)
             model = trainer.fit(states, shared, structure, objective, rounds)
             return _figure_last(model, self.bags, signs, structure)
 
@@ -67,7 +66,7 @@ def _figure_last(
 def _shared_scores(model: LatentModel, bags: Bags) -> np.ndarray | float:
     if not len(model.whole_weights):
         return 0.0
-    return project(bags.features, bags.rows, model.whole_weights[None, : bags.n_features])[:, 0]
+    return model.products(bags, model.whole_weights[None, : bags.n_features])[:, 0]
 
 
 def explain(model: LatentModel, bags: Bags) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,0 +1,63 @@
+import dataclasses
+import re
+from pkgutil import resolve_name
+
+import pytest
+from project import ROOT
+
+from regionsvm.components import KINDS, target_of
+from regionsvm.errors import UserError
+from regionsvm.schema import OPTIONS
+from regionsvm.settings import grid_points, resolve
+
+
+def paper(**changes):
+    return resolve(ROOT / "config.yaml", {"experiments": {"paper": changes}}).experiments["paper"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"images_per_jobs": 3},
+            "'images_per_jobs' in the settings. Did you mean 'images_per_job'",
+        ),
+        ({"images_per_job": 0}, "images_per_job is 0"),
+        ({"run": "paper,tunde"}, "'tunde' in setting run. Did you mean 'tuned'"),
+        ({"splitting": {"val_shar": 0.1}}, "'val_shar' in setting splitting"),
+        ({"experiments": {"x": {"coder": {"sise": 5}}}}, "'sise' in setting x.coder"),
+        ({"experiments": {"x": {"regions": {"rows": 50, "columns": 50}}}}, "limit is 1024 regions"),
+        ({"experiments": {"x": {"regions": {"kind": "gird"}}}}, "Did you mean 'grid'"),
+        ({"experiments": {"x": {"extends": "x"}}}, "circle"),
+        ({"experiments": {"../x": {}}}, "../x"),
+        ({"experiments": {"work": {}}}, "taken"),
+        ({"experiments": {"x": {"models": {"rblsvm": {"pairwise": 1}}}}}, "rblsvm.pairwise is 1"),
+        ({"experiments": {"x": {"models": {"bow_svm": {"grid": {"C": [1, -1]}}}}}}, "grid.C is -1"),
+    ],
+)
+def test_mistakes_are_refused_by_name(changes, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        resolve(ROOT / "config.yaml", changes)
+
+
+def test_numbers_may_arrive_as_text():
+    model = paper(models={"bow_svm": {"grid": {"C": ["1e-3", "2"]}}}).models["bow_svm"]
+    assert grid_points(model) == [{"C": 0.001}, {"C": 2.0}]
+    assert paper(seeds="1,2").seeds == [1, 2]
+
+
+def test_another_kind_drops_the_old_options_and_like_inherits():
+    experiment = paper(regions={"kind": "superpixels"}, models={"rblsvm": {"loss": "hinge"}})
+    assert experiment.regions == {"kind": "superpixels"}
+    assert experiment.models["rblsvm_v"]["loss"] == "hinge"
+
+
+@pytest.mark.parametrize(("role", "kind"), [(r, k) for r in KINDS for k in KINDS[r]])
+def test_the_schema_lists_each_parts_options(role, kind):
+    fields = {f.name for f in dataclasses.fields(resolve_name(target_of(role, {"kind": kind})))}
+    assert OPTIONS[role][kind].keys() == fields - {"seed", "checksum"}
+
+
+def test_the_conda_environment_has_the_pinned_versions():
+    wanted = re.findall(r"\S+==\S+", (ROOT / "envs" / "regionsvm.yaml").read_text())
+    assert wanted and set(wanted) <= set((ROOT / "envs" / "pins.txt").read_text().split())

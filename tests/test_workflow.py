@@ -1,0 +1,136 @@
+"""The workflow as users start it."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from project import CLASSES, ROOT, finished_rules
+
+from regionsvm.figures.text import read_csv
+from regionsvm.files import read_json
+from regionsvm.records import load_arrays
+
+
+def scores_of(project):
+    return project.output("quick/scores.csv").read_bytes()
+
+
+def test_a_run_learns_and_keeps_odd_names_as_text(finished):
+    rows = read_csv(finished.output("quick/table1.csv"))
+    assert {(row["model"], row["class"]) for row in rows} == {
+        (model, name) for model in ("bow_svm", "rblsvm") for name in CLASSES
+    }
+    assert min(float(row["ap"]) for row in rows) > 80
+    assert not list(finished.folder.rglob("pwned"))
+    manifest = read_json(finished.output("quick/manifest.json"))
+    assert manifest["libraries"]["numpy"] == np.__version__
+    assert manifest["data"]["images"] == 48 and manifest["cost"]["search"]["jobs"] == 2
+
+
+def test_a_second_run_does_nothing_even_without_snakemakes_memory(finished):
+    shutil.rmtree(finished.output(".snakemake"))
+    assert "Nothing to be done" in finished.snakemake("--cores", "1").stderr
+
+
+def test_fixed_names_follow_settings_a_b_a_and_clean_removes_only_b(resumed, finished):
+    other = {"models": {"bow_svm": {"grid": {"C": [0.01]}}}}
+    assert finished_rules(resumed.snakemake("-c2", "table1")) == {"tables", "table1"}
+    resumed.snakemake("-c2", "table1", experiment=other)
+    assert scores_of(resumed) != scores_of(finished)
+    shutil.rmtree(resumed.output(".snakemake"))
+    assert finished_rules(resumed.snakemake("-c2", "table1")) == {"tables", "table1"}
+    assert scores_of(resumed) == scores_of(finished)
+
+    work = resumed.output("work")
+    (work / "search" / "notes.txt").write_text("mine")
+    resumed.snakemake("-c1", "clean")
+    kept = {path.name for path in (work / "search").iterdir()}
+    assert kept == {"notes.txt", *(path.name for path in finished.output("work/search").iterdir())}
+    assert "Nothing to be done" in resumed.snakemake("-c1", "table1").stderr
+
+
+def test_other_test_images_and_labels_change_no_trained_weight(project, finished):
+    for number in range(32, 48):
+        project.add(f"{number} é's.png", 1000 + number, "test", [number // 4 % 2, number % 2])
+    project.snakemake("-c2", "quick/model.npz")
+    ours, theirs = (load_arrays(p.output("quick/model.npz")) for p in (project, finished))
+    assert "0/weights" in ours
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_twenty_kills_then_the_same_bytes_with_another_fan_out(project, finished):
+    """Also: the data lies elsewhere, there is one core, and no image is written to."""
+    images = {path: path.stat() for path in project.data.parent.iterdir()}
+    command = project.command("-c1", "table1", images_per_job=7, classes_per_job=1)
+    moments = random.Random(0)
+    for kill in range(20):
+        with subprocess.Popen(
+            command, cwd=project.folder, stderr=subprocess.PIPE, text=True, start_new_session=True
+        ) as process:
+            if kill % 5:  # most blows fall among the jobs, and the others at the start
+                next((line for line in process.stderr if line.startswith("Execute")), None)
+            time.sleep(moments.uniform(0, 0.8))
+            os.killpg(process.pid, signal.SIGINT if kill % 2 else signal.SIGKILL)
+            process.communicate()
+    project.run(command)
+    assert scores_of(project) == scores_of(finished)
+    after = {path: path.stat() for path in project.data.parent.iterdir()}
+    assert {p: s.st_ctime_ns for p, s in after.items()} == {
+        p: s.st_ctime_ns for p, s in images.items()
+    }
+
+
+def test_a_cluster_gives_the_same_scores(project, finished):
+    pytest.importorskip("snakemake_executor_plugin_cluster_generic")
+    scheduler = project.folder / "qsub"
+    scheduler.write_text(
+        '#!/bin/sh\necho "$@" >> "$(dirname "$0")/submitted"\nfor script; do :; done\n'
+        'sh "$script" >/dev/null 2>&1 &\necho $!\n'
+    )
+    scheduler.chmod(0o755)
+    profile = ROOT / "workflow" / "profiles" / "cluster-generic"
+    command = project.command(
+        "table1", "--profile", profile, "--seconds-between-status-checks", "1"
+    )
+    project.run(["env", f"PATH={project.folder}:{os.environ['PATH']}", *command])
+    assert scores_of(project) == scores_of(finished)
+    assert "ncpus=1:mem=" in (project.folder / "submitted").read_text()
+
+
+def test_a_second_run_in_the_same_folder_is_refused(resumed):
+    with FileLock(resumed.output("work") / "lock"):
+        done = resumed.snakemake("-c1", check=False)
+    assert done.returncode and "Another run is at work" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_misspelt_setting_stops_before_any_job(project):
+    done = project.snakemake("-c1", "--config", "image_per_job=3", check=False)
+    assert done.returncode and "Did you mean 'images_per_job'?" in done.stderr
+    assert not project.results.exists()
+
+
+def test_a_full_disk_is_named_and_loses_nothing(resumed, finished):
+    (resumed.folder / "full.py").write_text(
+        "class Disk:\n"
+        "    def apply(self, regions, whole):\n"
+        "        raise OSError(28, 'No space left on device')\n"
+    )
+    full = resumed.settings_file({"normalisation": {"kind": "full:Disk"}})
+    done = resumed.regionsvm("benchmark", resumed.data, "--settings", full, check=False)
+    assert done.returncode == 1 and "The disk is full" in done.stderr
+    assert len(done.stderr.splitlines()) < 5 and not list(resumed.results.rglob(".partial-*"))
+    assert finished_rules(resumed.snakemake("-c2", "table1")) == {"tables", "table1"}
+
+
+def test_seeds_report_their_spread(resumed):
+    only_baseline = {"seeds": [0, 1], "models": {"rblsvm": None}, "export": "bow_svm"}
+    resumed.snakemake("-c2", "quick/seeds.csv", experiment=only_baseline)
+    assert resumed.output("quick/seeds/1/scores.csv").read_bytes() != scores_of(resumed)
+    assert "bow_svm" in resumed.output("quick/seeds.md").read_text()

@@ -1,13 +1,26 @@
 """Timing us and a peer side by side: one thread each, the same input, a fresh process a side."""
 
 import multiprocessing
+import re
 import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from regionsvm.data.dataset import Dataset
+from regionsvm.data.index import locate, prepare
+from regionsvm.files import write_json
+
+SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
+HEADER = (
+    "| Work | Peer | Ours, s | Peer, s | Ratio | Target | MB | Quality |\n"
+    "|:--|:--|--:|--:|--:|--:|--:|:--|"
+)
 
 
 @dataclass(frozen=True)
@@ -16,8 +29,16 @@ class Options:
 
     small: bool
     scratch: Path
-    voc: Path | None
+    data: str
     bag_files: tuple[Path, ...]
+    cores: int
+
+    def dataset(self) -> Dataset:
+        return prepare(self.data, locate(self.data, self.scratch / "index"))
+
+    def paths(self, count: int) -> list[Path]:
+        dataset = self.dataset()
+        return [dataset.path(row) for row in range(min(2 if self.small else count, len(dataset)))]
 
 
 @dataclass(frozen=True)
@@ -34,10 +55,35 @@ class Comparison:
     work: str
     peer: str
     ours: Timing
-    theirs: Timing | None
+    theirs: Timing | None = None
     measure: str = ""
     higher_is_better: bool = True
     target: float | None = None
+
+    def __str__(self) -> str:
+        sides = [self.ours, *filter(None, [self.theirs])]
+        qualities = [side.quality for side in sides if side.quality is not None]
+        quality = f"{self.measure} {' / '.join(f'{value:.4g}' for value in qualities)}".strip()
+        if (
+            len(qualities) == 2
+            and (qualities[0] - qualities[1]) * (self.higher_is_better - 0.5) < 0
+        ):
+            quality += ", worse"
+        cells = [
+            self.work,
+            self.peer,
+            _figure(self.ours.seconds),
+            _figure(self.theirs.seconds) if self.theirs else "",
+            f"{_figure(self.theirs.seconds / self.ours.seconds)}×" if self.theirs else "",
+            f"{self.target:.2g}×" if self.target else "",
+            " / ".join(f"{side.megabytes:.0f}" for side in sides),
+            quality,
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def timed(work: Callable[[], float | None], repeats: int = 1) -> Timing:
@@ -47,24 +93,34 @@ def timed(work: Callable[[], float | None], repeats: int = 1) -> Timing:
         started = time.process_time()
         quality = work()
         seconds.append(time.process_time() - started)
-    return Timing(min(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, quality)
+    # Not `getrusage`, whose peak starts at the size of the parent process.
+    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return Timing(min(seconds), int(kilobytes) / 1024, quality)
 
 
-def isolated(side: Callable[..., Timing], *arguments: object) -> Timing:
+def isolated(side: Callable[..., Any], *arguments: object) -> Any:
     """Call a module-level function in a fresh process, so that the peak memory is its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(side, *arguments).result()
 
 
-def timed_command(*command: object, cwd: Path | None = None) -> Timing:
-    """Wall time of a command, and the peak memory of its largest process."""
+def timed_command(*command: object, cwd: Path | None = None) -> tuple[Timing, str]:
+    """Wall time of a command and the peak memory of its largest process, and what it printed."""
     return isolated(_run, [str(word) for word in command], cwd)
 
 
-def _run(command: list[str], cwd: Path | None) -> Timing:
+def _run(command: list[str], cwd: Path | None) -> tuple[Timing, str]:
     started = time.perf_counter()
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
     seconds = time.perf_counter() - started
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
-    return Timing(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+    megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return Timing(seconds, megabytes), done.stdout
+
+
+def snakemake(results: Path, cores: int, settings: dict[str, Any], *words: str) -> Timing:
+    file = results.with_suffix(".json")
+    write_json(file, settings | {"results": str(results)})
+    options = ["--cores", cores, "--configfile", file, "--snakefile", SNAKEFILE]
+    return timed_command(sys.executable, "-m", "snakemake", *words, *options, cwd=file.parent)[0]

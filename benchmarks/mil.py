@@ -6,9 +6,7 @@ compilation and reading count for neither. A peer that is not installed leaves i
 
 import importlib.util
 import logging
-import resource
 import shutil
-import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +14,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from harness import Comparison, Options, Timing, isolated, timed
+from harness import Comparison, Options, Timing, isolated, timed, timed_command
 
 import regionsvm
 from regionsvm.bags import Bags
@@ -131,14 +129,10 @@ def weka(
     write_text(scratch / "bags.arff", arff(matrices, y))
     driver = Path(__file__).with_name("WekaFolds.java")
     command = ["java", "-XX:+UseSerialGC", "-cp", WEKA, driver, scratch / "bags.arff", FOLDS]
-    output, megabytes = isolated(_output, [*map(str, command), *classifier.split()])
+    process, output = timed_command(*command, *classifier.split())
     seconds, right, starts = np.loadtxt(output.splitlines()[-FOLDS:]).T
-    return Timing(seconds.sum(), megabytes, 100 * right.sum() / len(y)), starts.astype(int).tolist()
-
-
-def _output(command: list[str]) -> tuple[str, float]:
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return output, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    timing = Timing(seconds.sum(), process.megabytes, 100 * right.sum() / len(y))
+    return timing, starts.astype(int).tolist()
 
 
 def arff(matrices: list[np.ndarray], y: np.ndarray) -> str:

@@ -1,0 +1,40 @@
+"""The command line from a cold shell, in wall time."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Comparison, Options, Timing, timed_command
+
+DECODE = """
+import sys, pathlib, concurrent.futures, PIL.Image
+def decode(path): PIL.Image.open(path).load()
+with concurrent.futures.ThreadPoolExecutor(int(sys.argv[2])) as pool:
+    list(pool.map(decode, pathlib.Path(sys.argv[1]).iterdir()))
+"""
+
+
+def comparisons(options: Options) -> Iterator[Comparison]:
+    def regionsvm(*words: object) -> Timing:
+        command = [sys.executable, "-m", "regionsvm", *words, "--cores", options.cores]
+        return timed_command(*command, cwd=options.scratch)[0]
+
+    regionsvm("demo", "--results", "compiling")
+    if not options.small:
+        yield Comparison("`regionsvm demo`, with its report", "", regionsvm("demo"))
+    for count in (1, 1000):
+        folder = copies(options.paths(count), options.scratch / f"{count} images")
+        decoding, _ = timed_command(sys.executable, "-c", DECODE, folder, options.cores)
+        for name in ("paper", "tuned"):
+            words = "predict", Path("compiling", "demo", name, "model.npz"), folder
+            ours = min((regionsvm(*words) for _ in range(2)), key=lambda timing: timing.seconds)
+            work = f"`predict`, {len(list(folder.iterdir())):,} images, `{name}` model of the demo"
+            yield Comparison(work, "decoding alone", ours, decoding)
+
+
+def copies(paths: list[Path], folder: Path) -> Path:
+    folder.mkdir()
+    for path in paths:
+        shutil.copy(path, folder)
+    return folder

@@ -72,3 +72,19 @@ def test_empty_windows_do_not_make_images_equal():
     for skip_empty, votes in ((True, [0, 1]), (False, [-1, 0])):
         state = learner.fit(known, np.int8([[-1], [1]]), {"skip_empty": skip_empty})
         assert learner.predict(state, new).evidence[:, 0].tolist() == votes
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "damage"),
+    [
+        (CitationKnnLearner(), "columns", lambda array: array + 1000),
+        (CitationKnnLearner(), "offsets", lambda array: array[::-1]),
+        (CitationKnnLearner(), "labels", lambda array: array[:5]),
+        (CitationKnnLearner(), "reach", lambda array: array[:, :1]),
+        (DiverseDensityLearner(starts=1), "points", lambda array: array[..., :5]),
+    ],
+)
+def test_a_damaged_state_never_reaches_compiled_code(learner, name, damage):
+    state = learner.fit(TRAIN, LABELS, {})
+    with pytest.raises(ValueError, match=r"fit|indices"):
+        learner.predict(state | {name: damage(state[name])}, NEW)

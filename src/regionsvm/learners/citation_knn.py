@@ -58,11 +58,7 @@ class CitationKnnLearner:
 
     def predict(self, state: State, bags: Bags) -> Prediction:
         own = replace(self, **{name: state[name].item() for name in vars(self)})
-        features = state.get("instances")
-        if features is None:
-            parts = state["values"], state["columns"], state["rows"]
-            features = sparse.csr_array(parts, shape=(len(state["rows"]) - 1, bags.n_features))
-        known = plain_bags(features, state["offsets"])
+        known = _known_bags(state, bags.n_features)
         model = Citations(Hausdorff(own.metric, own.rank), known, state["labels"], state["reach"])
         queries, kept = _taking_part(bags, own.skip_empty)
         scores, votes = model.explain(queries, own.references, own.citers)
@@ -73,6 +69,24 @@ class CitationKnnLearner:
     def _fit(self, bags: Bags, labels: np.ndarray) -> Citations:
         known, _ = _taking_part(bags, self.skip_empty)
         return Citations.fit(Hausdorff(self.metric, self.rank), known, labels, self.citers)
+
+
+def _known_bags(state: State, n_features: int) -> Bags:
+    """Compiled code checks no bounds, and the state may come from a stranger's model file."""
+    features, offsets = state.get("instances"), state["offsets"]
+    if features is None:
+        parts = state["values"], state["columns"], state["rows"]
+        features = sparse.csr_array(parts, shape=(len(state["rows"]) - 1, n_features))
+        features.check_format()
+    if (
+        features.shape != (offsets[-1], n_features)
+        or offsets[0] != 0
+        or (offsets[1:] <= offsets[:-1]).any()
+        or state["labels"].shape != state["reach"].shape[:-1]
+        or state["labels"].shape[:-1] != offsets[1:].shape
+    ):
+        raise ValueError("The stored bags, labels and distances do not fit together.")
+    return plain_bags(features, offsets)
 
 
 def _taking_part(bags: Bags, skip_empty: bool) -> tuple[Bags, np.ndarray]:

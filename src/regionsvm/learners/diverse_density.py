@@ -45,6 +45,9 @@ class DiverseDensityLearner:
         }
 
     def predict(self, state: State, bags: Bags) -> Prediction:
+        # Compiled code checks no bounds, and the state may come from a stranger's model file.
+        if state["points"].shape[2:] != (bags.n_features,):
+            raise ValueError(f"The stored concepts do not fit {bags.n_features} features.")
         explained = [
             Concepts(points, scales, state["metric"].item(), state["method"].item()).explain(bags)
             for points, scales in zip(state["points"], state["scales"], strict=True)

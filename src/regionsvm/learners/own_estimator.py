@@ -15,7 +15,7 @@ from regionsvm.learners.base import Point, Prediction, State
 class EstimatorLearner:
     """`factory(**options)` gives the estimator, which is fitted on `Bags` and labels 0 and 1.
 
-    Its state is a pickle, which stays among the run's own intermediates: `Classifier` refuses it.
+    Its state is a pickle, so `Classifier` opens such a model only with `trust`.
     """
 
     factory: Callable[..., Any]

@@ -9,6 +9,8 @@ from regionsvm.models.deviations import deviation_products, shares_of
 from regionsvm.models.inference import Labelling, infer
 from regionsvm.models.products import project
 
+MAX_STATES = 32
+
 
 @dataclass(frozen=True)
 class Structure:
@@ -45,7 +47,7 @@ class Structure:
 
     def __post_init__(self) -> None:
         for name, valid, rule in [
-            ("n_states", self.n_states in range(1, 33), "a whole number from 1 to 32"),
+            ("n_states", self.n_states in range(1, MAX_STATES + 1), f"from 1 to {MAX_STATES}"),
             ("contrast", self.contrast > 0, "positive"),
             ("ground", self.ground in ("free", "shared"), "'free' or 'shared'"),
             ("pairwise", self.pairwise is None or self.pairwise <= 0, "None, or zero or less"),
@@ -81,6 +83,10 @@ class LatentModel:
     bias: float
     # By EM round: Eq. 7's objective, and the convex step's relative duality gap.
     history: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.weights) <= MAX_STATES:
+            raise ValueError(f"A model has 1 to {MAX_STATES} states, not {len(self.weights)}.")
 
     def unary(self, bags: Bags) -> np.ndarray:
         return self.products(bags, self.weights) - region_costs(bags, self.state_costs)

@@ -5,6 +5,7 @@ min_version("9.27")
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/job.smk"
 include: "workflow/rules/encode.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/results.smk"
@@ -20,7 +21,7 @@ workdir: RUN.folder
 
 # Every result of the experiments in `run`, and their summary.
 rule all:
+    default_target: True
     input:
         of_experiments(),
         "summary.md",
-    default_target: True

@@ -63,6 +63,8 @@ experiments:
     models:
       bow_svm:
         grid: {C: [0.3, 0.7, 1.4, 3, 8]}
+      mi_svm:
+        grid: {C: [3, 10, 30]}
       rblsvm:
         deviations: true
         ground: shared

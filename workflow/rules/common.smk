@@ -60,22 +60,22 @@ def of_experiments(*rules):
     )
 
 
-def job_of(rule, wildcards):
+def job_of(rulename, wildcards):
     key = next(iter(wildcards), "all")
     # A result can be asked for by its file name, before any target has planned it.
-    if workflow.is_main_process and f"{rule}/{key}" not in RUN.ledger.jobs:
+    if workflow.is_main_process and f"{rulename}/{key}" not in RUN.ledger.jobs:
         with plain_errors():
-            if rule != "classic":
+            if rulename != "classic":
                 announce_data()
-            RUN.plan_result(rule, key)
-    return RUN.job(f"{rule}/{key}")
+            RUN.plan_result(rulename, key)
+    return RUN.job(f"{rulename}/{key}")
 
 
-def inputs_of(rule):
+def inputs_of(rulename):
     """A result also depends on its job's description, which is rewritten when its digest changes."""
 
     def inputs(wildcards):
-        job = job_of(rule, wildcards)
+        job = job_of(rulename, wildcards)
         return job.inputs + [spec_path(job.name)] * job.is_result
 
     return inputs
@@ -99,7 +99,9 @@ def python(wildcards):
 def remove_unused(wildcards):
     with plain_errors():
         announce_data()
-        wanted = [job.name for name in RUN.settings.top.run for job in RUN.targets.results(name).values()]
+        wanted = [
+            job.name for name in RUN.settings.top.run for job in RUN.targets.results(name).values()
+        ]
         if not workflow.dryrun:
             count, size = clean(RUN.folder, wanted)
             logger.info(f"Removed {count} unused files and folders, {size/1e6:.0f} MB.")
@@ -109,20 +111,3 @@ def remove_unused(wildcards):
 def shown(category, what):
     """How a result appears in `snakemake --report`."""
     return {"category": category, "labels": {"result": what}}
-
-
-# Every other rule inherits from this one, and says only what it reads and writes.
-rule job:
-    log:
-        "work/logs/job.log",
-    conda:
-        "../../envs/regionsvm.yaml"
-    threads: 1
-    resources:
-        mem_mb=megabytes,
-        runtime=minutes,
-    params:
-        python=python,
-        own_modules=lambda wildcards: str(RUN.launch_folder),
-    shell:
-        "{params.python:q} -m regionsvm.pipeline.worker {log:q} {params.own_modules:q}"

@@ -26,7 +26,9 @@ use rule job as masks with:
     input:
         inputs_of("masks"),
     output:
-        report("{experiment}/figure1.png", "../report/figure1.rst", **shown("{experiment}", "Masks")),
+        report(
+            "{experiment}/figure1.png", "../report/figure1.rst", **shown("{experiment}", "Masks")
+        ),
         "{experiment}/figure1.pdf",
     log:
         "work/logs/masks/{experiment}.log",
@@ -45,9 +47,21 @@ use rule job as diagnostics with:
     input:
         inputs_of("diagnostics"),
     output:
-        report("{experiment}/mistakes.html", "../report/mistakes.rst", **shown("{experiment}", "Worst mistakes")),
-        report("{experiment}/precision_recall.png", "../report/precision_recall.rst", **shown("{experiment}", "Precision and recall")),
-        report("{experiment}/convergence.png", "../report/convergence.rst", **shown("{experiment}", "Convergence")),
+        report(
+            "{experiment}/mistakes.html",
+            "../report/mistakes.rst",
+            **shown("{experiment}", "Worst mistakes"),
+        ),
+        report(
+            "{experiment}/precision_recall.png",
+            "../report/precision_recall.rst",
+            **shown("{experiment}", "Precision and recall"),
+        ),
+        report(
+            "{experiment}/convergence.png",
+            "../report/convergence.rst",
+            **shown("{experiment}", "Convergence"),
+        ),
     log:
         "work/logs/diagnostics/{experiment}.log",
 
@@ -75,7 +89,11 @@ use rule job as manifest with:
         inputs_of("manifest"),
     output:
         "{experiment}/manifest.json",
-        report("{experiment}/tables.html", "../report/tables.rst", **shown("{experiment}", "Tables, settings and cost")),
+        report(
+            "{experiment}/tables.html",
+            "../report/tables.rst",
+            **shown("{experiment}", "Tables, settings and cost"),
+        ),
     log:
         "work/logs/manifest/{experiment}.log",
 

@@ -8,12 +8,14 @@ import heapq
 from pathlib import Path
 
 from regionsvm.files import read_json
-from regionsvm.pipeline.jobs import Job, ancestry, usage_path
+from regionsvm.pipeline.jobs import Job, ancestry, minutes_ahead, usage_path
 
 
 def makespan(jobs: dict[str, Job], seconds: dict[str, float], cores: int) -> float:
-    """A free core takes any job that is ready, with no foresight, as Snakemake's does."""
-    waiting, done, now = dict(jobs), set(), 0.0
+    """A free core takes the ready job of the highest priority, as in the workflow."""
+    priorities = minutes_ahead(jobs)
+    waiting = dict(sorted(jobs.items(), key=lambda item: -priorities[item[0]]))
+    done, now = set(), 0.0
     running: list[tuple[float, str]] = []
     while waiting or running:
         ready = [name for name, job in waiting.items() if done.issuperset(job.after)]
@@ -42,12 +44,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--serial", type=float, default=0, help="seconds before the first job")
+    parser.add_argument("--run", default="paper,tuned", help="the experiments, with commas")
     arguments = parser.parse_args()
     folder, serial = arguments.folder, arguments.serial
-    jobs = ancestry(
-        folder,
-        ["summary/all", *(f"manifest/{m.parent.name}" for m in folder.glob("*/manifest.json"))],
-    )
+    jobs = ancestry(folder, [f"manifest/{name}" for name in arguments.run.split(",")])
     seconds = {name: read_json(folder / usage_path(name))["seconds"] for name in jobs}
     for name in critical_path(jobs, seconds):
         print(f"{jobs[name].rule:<14}{seconds[name]:6.1f} s")

@@ -36,13 +36,11 @@ def comparisons(options: Options) -> Iterator[Comparison]:
 def concept_comparisons(
     name: str, bags: Bags, y: np.ndarray, scratch: Path
 ) -> Iterator[Comparison]:
-    # Weka's Citation-kNN always divides by this range.
-    problem = prepared(bags, y, lambda rows: 1.05 * rows.max(axis=0) - 0.95 * rows.min(axis=0))
+    problem = prepared(bags, y, partial(np.std, axis=0))
     theirs, _ = weka(*problem, scratch, "CitationKNN -R 2 -C 4 -H 1")
-    mine = isolated(ours, *problem, "CitationKNN", [{}] * FOLDS)
+    mine = isolated(ours, *problem, "CitationKNN", [{}] * FOLDS, True)
     yield Comparison(f"Citation-kNN, {name}", "Weka", mine, theirs, "accuracy", target=TARGET)
 
-    problem = prepared(bags, y, partial(np.std, axis=0))
     for work, method, peer in (("Diverse Density", "noisy_or", "MIDD"), ("EM-DD", "em", "MIEMDD")):
         theirs, starts = weka(*problem, scratch, f"{peer} -N 2")
         settings = [{"method": method, "starts": count} for count in starts]
@@ -94,10 +92,22 @@ def accuracy(predict: Any, y: np.ndarray) -> float:
     return 100 * right / len(y)
 
 
-def ours(matrices: list[np.ndarray], y: np.ndarray, estimator: str, settings: list[dict]) -> Timing:
-    bags, build = Bags.from_list(matrices), getattr(regionsvm, estimator)
+def ours(
+    matrices: list[np.ndarray],
+    y: np.ndarray,
+    estimator: str,
+    settings: list[dict],
+    by_range: bool = False,
+) -> Timing:
+    """`by_range` rescales on each training fold, as Weka's Citation-kNN always does."""
+    everything, build = Bags.from_list(matrices), getattr(regionsvm, estimator)
 
     def predict(fold: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        bags = everything
+        if by_range:
+            rows = bags[train].instances()
+            spread = 1.05 * rows.max(axis=0) - 0.95 * rows.min(axis=0)
+            bags = Bags.from_list(bags.split(bags.instances() / spread))
         return build(**settings[fold]).fit(bags[train], y[train]).predict(bags[test])
 
     predict(0, np.arange(len(y)), np.arange(1))  # loads the compiled code

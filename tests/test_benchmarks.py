@@ -16,7 +16,7 @@ def test_a_benchmark_runs_on_a_small_input(suite):
 
 def test_the_critical_path_of_a_finished_run(finished):
     script, folder = ROOT / "benchmarks" / "critical_path.py", finished.output("quick").parent
-    lines = finished.run([sys.executable, script, folder]).stdout.splitlines()
+    lines = finished.run([sys.executable, script, folder, "--run", "quick"]).stdout.splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["vocabulary", "pool", "gather"]
     gains = [float(line.split()[-1].rstrip("×")) for line in lines if "cores" in line]
     assert gains[0] == 1 and 1 < gains[1] <= 2

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from regionsvm.errors import ERROR_PREFIX, UserError
 from regionsvm.pipeline.cleaning import clean
-from regionsvm.pipeline.jobs import spec_path
+from regionsvm.pipeline.jobs import minutes_ahead, spec_path
 from regionsvm.pipeline.run import Run
 
 
@@ -60,8 +60,12 @@ def of_experiments(*rules):
     )
 
 
+def key_of(wildcards):
+    return next(iter(wildcards), "all")
+
+
 def job_of(rulename, wildcards):
-    key = next(iter(wildcards), "all")
+    key = key_of(wildcards)
     # A result can be asked for by its file name, before any target has planned it.
     if workflow.is_main_process and f"{rulename}/{key}" not in RUN.ledger.jobs:
         with plain_errors():
@@ -87,6 +91,15 @@ def megabytes(wildcards, attempt, rulename):
 
 def minutes(wildcards, attempt, rulename):
     return job_of(rulename, wildcards).minutes * 2 ** (attempt - 1)
+
+
+@cache
+def chains():
+    return minutes_ahead(RUN.ledger.jobs)
+
+
+def longest_chain_first(wildcards, rulename):
+    return chains()[f"{rulename}/{key_of(wildcards)}"]
 
 
 def python(wildcards):

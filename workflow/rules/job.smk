@@ -2,6 +2,7 @@
 rule job:
     log:
         "work/logs/job.log",
+    priority: longest_chain_first
     conda:
         "../../envs/regionsvm.yaml"
     threads: 1

@@ -4,6 +4,7 @@ Paths are relative to the data set's results folder, and hold none of the user's
 """
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,20 @@ def ancestry(folder: Path, names: list[str]) -> dict[str, Job]:
     for name in names:
         visit(name)
     return jobs
+
+
+def minutes_ahead(jobs: dict[str, Job]) -> dict[str, int]:
+    """For each job, the guessed length of the longest chain that it begins.
+
+    Starting the longest chains first keeps many cores busy to the end. `jobs` has each job after
+    its inputs.
+    """
+    ahead: dict[str, int] = defaultdict(int)
+    for name, job in reversed(jobs.items()):
+        ahead[name] += job.minutes
+        for earlier in job.after:
+            ahead[earlier] = max(ahead[earlier], ahead[name])
+    return ahead
 
 
 class Ledger:

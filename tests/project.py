@@ -17,8 +17,8 @@ CLASSES = ['ring $(touch pwned) {a}/"b"', "=stripé & $x$"]
 QUICK = {
     "extends": "tuned",
     "regions": {"rows": 3, "columns": 3},
-    "descriptor": {"patches": 300, "scales": 2},
-    "coder": {"size": 24, "dimensions": 16},
+    "descriptor": {"kind": "dense_sift", "patches": 300, "scales": 2},
+    "coder": {"kind": "words", "size": 24, "dimensions": 16},
     "vocabulary": {"images": 10, "descriptors": 2000},
     "models": {
         "bow_svm": {"grid": {"C": [1, 10]}},

@@ -2,13 +2,13 @@
 # wheels because conda-forge has no PyMaxflow.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
   - pip:
       - filelock==4.7.0
       - mahotas==1.4.19
+      - markdown-it-py==4.4.0
       - matplotlib==3.11.2
       - numba==0.68.1
       - numpy==2.4.6

@@ -1,6 +1,7 @@
 """The results that users ask for, each under a fixed name."""
 
 from functools import cache, cached_property
+from importlib import metadata
 from typing import Any
 
 from regionsvm.data.stamps import digest as digest_of_arrays
@@ -114,6 +115,7 @@ class Targets:
             ),
         }
         facts = {
+            "version": metadata.version("regionsvm"),
             "settings": experiment.model_dump(),
             "data": data,
             "results": jobs,

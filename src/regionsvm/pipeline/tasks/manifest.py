@@ -2,7 +2,6 @@
 
 import platform
 from collections import defaultdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from regionsvm.pipeline.sources import LIBRARIES, library_version
 
 def write(
     output: Path,
+    version: str,
     settings: dict[str, Any],
     data: dict[str, Any],
     results: list[str],
@@ -34,7 +34,7 @@ def write(
         "seed": settings["seeds"][0],
         "data": data,
         "code": {
-            "regionsvm": metadata.version("regionsvm"),
+            "regionsvm": version,
             "digests": {jobs[name].rule: jobs[name].identity for name in names},
         },
         "libraries": {"python": platform.python_version()}

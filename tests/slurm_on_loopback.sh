@@ -46,11 +46,12 @@ slurmctld
 slurmd -N localhost
 
 cd "$scratch"
+echo "classes_per_job: 4" >settings.yaml
 demo() {
     results=$1
     shift
     snakemake table1 --snakefile "$root/Snakefile" "$@" \
-        --config data=demo classes_per_job=4 results="$results"
+        --configfile settings.yaml --config data=demo results="$results"
 }
 demo local --cores 2
 demo cluster --profile "$root/workflow/profiles/slurm" --slurm-status-command squeue \

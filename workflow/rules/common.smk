@@ -22,6 +22,12 @@ def plain_errors():
         os._exit(1)
 
 
+# On a node, Slurm's executor starts Snakemake once more, from inside the results folder. Relative
+# paths in the settings must still start from where the user stood.
+if workflow.is_main_process:
+    os.environ.pop("REGIONSVM_STARTED_IN", None)
+os.chdir(os.environ.setdefault("REGIONSVM_STARTED_IN", os.getcwd()))
+
 with plain_errors():
     RUN = Run(Path(workflow.basedir, "config.yaml"), config)
 

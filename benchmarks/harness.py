@@ -1,7 +1,6 @@
 """Timing us and a peer side by side: one thread each, the same input, a fresh process a side."""
 
 import multiprocessing
-import re
 import resource
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 from regionsvm.data.dataset import Dataset
 from regionsvm.data.index import locate, prepare
 from regionsvm.files import write_json
+from regionsvm.process import peak_megabytes
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 HEADER = (
@@ -93,9 +93,7 @@ def timed(work: Callable[[], float | None], repeats: int = 1) -> Timing:
         started = time.process_time()
         quality = work()
         seconds.append(time.process_time() - started)
-    # Not `getrusage`, whose peak starts at the size of the parent process.
-    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return Timing(min(seconds), int(kilobytes) / 1024, quality)
+    return Timing(min(seconds), peak_megabytes(), quality)
 
 
 def isolated(side: Callable[..., Any], *arguments: object) -> Any:

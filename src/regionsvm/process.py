@@ -1,9 +1,12 @@
-"""Set-up for the processes that are ours: the workflow's jobs and `predict`."""
+"""Setting up and measuring the processes that are ours: the workflow's jobs and `predict`."""
 
 import ctypes
 import gc
 import os
 import platform
+import resource
+import sys
+from pathlib import Path
 
 _THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
@@ -26,3 +29,10 @@ def use_one_core() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
+
+
+def peak_megabytes() -> float:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # Here `getrusage` would give no less than the size of the parent process.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10

@@ -8,7 +8,6 @@ import contextlib
 import errno
 import fcntl
 import os
-import resource
 import sys
 import time
 import traceback
@@ -19,7 +18,7 @@ from pkgutil import resolve_name
 
 from regionsvm.errors import ERROR_PREFIX, WARNING_PREFIX, UserError
 from regionsvm.files import read_json, write_json
-from regionsvm.process import use_one_core
+from regionsvm.process import peak_megabytes, use_one_core
 
 
 def main(log: str, *own_folders: str) -> int:
@@ -41,11 +40,10 @@ def main(log: str, *own_folders: str) -> int:
             print(*notes, sep="\n")
         for note in notes[:3]:
             print(f"{WARNING_PREFIX}{job['rule']}: {note}", file=sys.stderr)
-        own = resource.getrusage(resource.RUSAGE_SELF)
         usage = {
             "seconds": time.perf_counter() - started,
-            "cpu_seconds": own.ru_utime + own.ru_stime,
-            "megabytes": own.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+            "cpu_seconds": time.process_time(),
+            "megabytes": peak_megabytes(),
         }
         write_json(Path(spec.replace("/jobs/", "/usage/", 1)), usage)
     except KeyboardInterrupt:

@@ -160,7 +160,9 @@ ablations:
     with_bias:
       label: + a bias
       extends: as_paper
-      models: {bow_svm: {loss: hinge}, rblsvm: {loss: hinge}}
+      models:
+        bow_svm: {loss: hinge, grid: {C: [0.3, 1, 3, 10]}}
+        rblsvm: {loss: hinge, grid: {C: [0.25, 0.8, 2.5]}}
     as_paper:
       label: + squared hinge (paper)
       models: {mi_svm: null, rblsvm_v: null}
@@ -218,7 +220,9 @@ ablations:
   Loss:
     hinge:
       extends: one_start
-      models: {bow_svm: {loss: hinge}, rblsvm: {loss: hinge}}
+      models:
+        bow_svm: {loss: hinge, grid: {C: [0.7, 1.4, 3, 8, 20]}}
+        rblsvm: {loss: hinge, grid: {C: [1, 2.5, 8]}}
     weighted_hinge:
       label: hinge, positives × 3
       extends: hinge

@@ -53,7 +53,7 @@ def draw_ablations(
                     axes.axhspan(row - 0.46, row + 0.46, color=_BAND, linewidth=0, zorder=0)
         gains.axvline(0, color=GREY, linewidth=0.8)
         maps.set_xlabel("Test mAP (%), with 95% bootstrap interval")
-        gains.set_xlabel(f"Gain over {BASELINE}, with paired interval")
+        gains.set_xlabel(f"Gain over {BASELINE}")
         if origin == "voc2007":
             _mark_published(maps, published.MAPS[BASELINE], BASELINE, "right")
             _mark_published(maps, published.MAPS["rblsvm"], "rblsvm", "left")

@@ -14,7 +14,7 @@ from regionsvm.features.fisher import Fisher
 from regionsvm.features.mean import Mean
 from regionsvm.features.normalisation import Chi2Map, RbfMap, RegionRoot, SharedRoot
 from regionsvm.features.patches import Patches, lattice
-from regionsvm.features.sift import Sift
+from regionsvm.features.sift import Sift, sift_at
 from regionsvm.features.words import Words, k_means, nearest
 from regionsvm.records import Records, pack_features
 from regionsvm.regions.geometry import Windows
@@ -38,6 +38,20 @@ def test_dense_sift_agrees_with_opencv(width, octave):
     )
     assert np.median(cosines.diagonal()) > 0.96
     assert (cosines.argmax(axis=1) == np.arange(300)).mean() > 0.95
+
+
+@pytest.mark.parametrize(("shape", "blur"), [((296, 448), 0.7), ((61, 37), 1.6), ((9, 200), 0.7)])
+def test_sift_equals_opencvs_to_within_rounding(shape, blur):
+    grey = cv2.cvtColor(PHOTOGRAPH, cv2.COLOR_RGB2GRAY)[: shape[0], : shape[1]].copy()
+    random = np.random.default_rng(0)
+    centres, widths = random.random((300, 2)) * shape[::-1] - 0.5, random.uniform(12, 47, 300)
+    keypoints = [
+        cv2.KeyPoint(x, y, width / 6, 0, 0, int(width >= 24))
+        for (x, y), width in zip(centres.tolist(), widths.tolist(), strict=True)
+    ]
+    _, expected = cv2.SIFT.create(sigma=blur).compute(grey, keypoints)
+    errors = np.abs(sift_at(grey, centres, widths, blur).clip(0, 255) - expected).max(axis=1)
+    assert np.median(errors) <= 1 and errors.max() <= 5  # of a norm of 512
 
 
 def test_root_sift_is_the_root_of_the_unit_sum_descriptor():

@@ -61,11 +61,24 @@ def orientation_map(grey: np.ndarray, width: float, blur: float) -> np.ndarray:
     pixels = cv2.resize(pixels, (columns * CELL, rows * CELL), interpolation=cv2.INTER_AREA)
     if blur:
         pixels = cv2.GaussianBlur(pixels, (0, 0), blur)
+    cells = np.zeros((rows + 2, (columns + 2) * ORIENTATIONS), np.float32)
+    _vote(*gradients(pixels), cells)
+    return np.ascontiguousarray(cells.reshape(rows + 2, -1, ORIENTATIONS)[1:-1, 1:-1])
+
+
+def gradients(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Magnitudes, and angles anticlockwise from the right."""
     right = cv2.Sobel(pixels, cv2.CV_32F, 1, 0, ksize=1, scale=0.5)
     up = cv2.Sobel(pixels, cv2.CV_32F, 0, 1, ksize=1, scale=-0.5)
-    cells = np.zeros((rows + 2, (columns + 2) * ORIENTATIONS), np.float32)
-    _vote(*cv2.cartToPolar(right, up), cells)
-    return np.ascontiguousarray(cells.reshape(rows + 2, -1, ORIENTATIONS)[1:-1, 1:-1])
+    return cv2.cartToPolar(right, up)
+
+
+def normalised(histograms: np.ndarray) -> np.ndarray:
+    """Descriptors from (n, 4, 4, 8) histograms, read as one map of patches in a column."""
+    count, cells = len(histograms), histograms.reshape(-1, CELLS, ORIENTATIONS)
+    points, descriptors = np.empty((count, 2), np.float32), np.empty((count, LENGTH), np.float32)
+    _read(cells, np.arange(count) * CELLS, np.ones_like(_WINDOW), 0.0, False, points, descriptors)
+    return descriptors
 
 
 @compiled

@@ -4,7 +4,7 @@ data: voc2007 # downloaded once; or demo; or a path (docs/data.md)
 run: [paper, tuned] # which experiments
 results: results
 
-# Fan-out. Neither changes a result. A job takes about half a second to start.
+# Fan-out. Neither changes a result. On a cluster, larger jobs often finish sooner.
 images_per_job: 250
 classes_per_job: 1
 

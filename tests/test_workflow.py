@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -134,3 +135,28 @@ def test_seeds_report_their_spread(resumed):
     resumed.snakemake("-c2", "quick/seeds.csv", experiment=only_baseline)
     assert resumed.output("quick/seeds/1/scores.csv").read_bytes() != scores_of(resumed)
     assert "bow_svm" in resumed.output("quick/seeds.md").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are jobs forked")
+def test_a_job_that_dies_is_named(resumed):
+    (resumed.folder / "dying.py").write_text(
+        "import os\nclass Job:\n    def apply(self, regions, whole):\n"
+        "        os.kill(os.getpid(), 9)\n"
+    )
+    dying = resumed.settings_file({"normalisation": {"kind": "dying:Job"}})
+    done = resumed.regionsvm("benchmark", resumed.data, "--settings", dying, check=False)
+    assert done.returncode == 1 and "A job died" in done.stderr
+
+
+def test_no_process_outlives_an_interrupted_run(resumed):
+    (resumed.folder / "slow.py").write_text(
+        "import sys, time\nclass Job:\n    def apply(self, regions, whole):\n"
+        "        print('asleep', file=sys.__stderr__, flush=True)\n        time.sleep(600)\n"
+    )
+    command = resumed.command("-c1", experiment={"normalisation": {"kind": "slow:Job"}})
+    with subprocess.Popen(
+        command, cwd=resumed.folder, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        assert "asleep\n" in process.stderr
+        os.killpg(process.pid, signal.SIGINT)
+        process.communicate(timeout=60)  # ends when the last process has closed the pipe

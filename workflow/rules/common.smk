@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from regionsvm.errors import ERROR_PREFIX, UserError
+from regionsvm.pipeline import fork_server
 from regionsvm.pipeline.cleaning import clean
 from regionsvm.pipeline.jobs import minutes_ahead, spec_path
 from regionsvm.pipeline.run import Run
@@ -108,9 +109,12 @@ def longest_chain_first(wildcards, rulename):
     return chains()[f"{rulename}/{key_of(wildcards)}"]
 
 
+def deployment_methods():
+    return {method.name for method in workflow.deployment_settings.deployment_method}
+
+
 def python(wildcards):
-    methods = {method.name for method in workflow.deployment_settings.deployment_method}
-    if "CONDA" in methods:
+    if "CONDA" in deployment_methods():
         return ["env", f"PYTHONPATH={RUN.package_link()}", "python"]
     return [sys.executable]
 

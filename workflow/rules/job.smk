@@ -1,3 +1,8 @@
+onstart:
+    if sys.platform == "linux" and workflow.local_exec and not deployment_methods():
+        RUN.fork_server = fork_server.start()
+
+
 # Every other rule inherits from this one, and says only what it reads and writes.
 rule job:
     log:
@@ -13,4 +18,4 @@ rule job:
         python=python,
         own_modules=lambda wildcards: str(RUN.launch_folder),
     shell:
-        "{params.python:q} -m regionsvm.pipeline.worker {log:q} {params.own_modules:q}"
+        "{params.python:q} -m regionsvm.pipeline.launcher {log:q} {params.own_modules:q}"

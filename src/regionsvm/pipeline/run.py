@@ -43,6 +43,7 @@ class Run:
         )
         self.lock = FileLock(self.folder / WORK / "lock", thread_local=False)
         self.may_download = True
+        self.fork_server: object = None  # held here, so that it lives as long as the run
 
     def take_lock(self) -> None:
         """It is held until this process ends, however it ends."""

@@ -1,4 +1,4 @@
-"""Run one job: `python -m regionsvm.pipeline.worker LOG [FOLDER_OF_OWN_MODULES]`.
+"""Run one job, given its log and the folder of the user's own modules.
 
 A job's log, its description and its usage have the same name in `work/logs`, `work/jobs` and
 `work/usage`.
@@ -7,7 +7,6 @@ A job's log, its description and its usage have the same name in `work/logs`, `w
 import contextlib
 import errno
 import fcntl
-import os
 import sys
 import time
 import traceback
@@ -72,9 +71,3 @@ def _explain(error: Exception, log: Path) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Free some space and run the same command: finished work is kept."
     return f"{type(error).__name__}: {error}\nThe traceback is in {log}"
-
-
-if __name__ == "__main__":
-    status = main(*sys.argv[1:])
-    sys.stderr.flush()
-    os._exit(status)  # everything is written; unloading Numba would take another 0.1 s

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from harness import Comparison, Options, Timing, timed_command
 
+from regionsvm.data.listing import counted
+
 DECODE = """
 import sys, pathlib, concurrent.futures, PIL.Image
 def decode(path): PIL.Image.open(path).load()
@@ -29,7 +31,8 @@ def comparisons(options: Options) -> Iterator[Comparison]:
         for name in ("paper", "tuned"):
             words = "predict", Path("compiling", "demo", name, "model.npz"), folder
             ours = min((regionsvm(*words) for _ in range(2)), key=lambda timing: timing.seconds)
-            work = f"`predict`, {len(list(folder.iterdir())):,} images, `{name}` model of the demo"
+            images = counted(len(list(folder.iterdir())), "image")
+            work = f"`predict`, {images}, `{name}` model of the demo"
             yield Comparison(work, "decoding alone", ours, decoding)
 
 

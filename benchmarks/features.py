@@ -32,6 +32,8 @@ def comparisons(options: Options) -> Iterator[Comparison]:
     dense = partial(part, "descriptor", kind="dense_sift", root=False)
     yield compare("8,000 dense SIFT", dense, "cv2.SIFT.compute", opencv_sift, target=8)
     yield compare("The same, 1,500 px", dense, "cv2.SIFT.compute", opencv_sift, side=1500)
+    sift = partial(part, "descriptor", kind="sift")
+    yield compare("1,000 SIFT", sift, "cv2.SIFT.compute", partial(opencv_sift, count=1000))
     yield compare("Assigning 8,000 words", words, "one float32 product", product, target=1 / 1.3)
     yield compare("Fisher vectors, 8,000 patches", fisher, "scikit-image", skimage_fisher, few=5)
     cuts = partial(part, "regions", kind="normalised_cuts")
@@ -40,7 +42,7 @@ def comparisons(options: Options) -> Iterator[Comparison]:
         return
     for kind in ("superpixels", "objectness"):
         yield compare(kind.capitalize(), partial(part, "regions", kind=kind))
-    for kind in ("sift", "surf", "kaze"):
+    for kind in ("surf", "kaze"):
         yield compare(f"1,000 {kind.upper()}", partial(part, "descriptor", kind=kind))
     if importlib.util.find_spec("transformers"):
         yield compare("DINOv2, 400 tokens", dinov2, "transformers' defaults", stock_dinov2)
@@ -66,11 +68,11 @@ def part(role: str, example: np.ndarray, **spec: Any) -> Step:
     return built.divide if role == "regions" else built.describe
 
 
-def opencv_sift(example: np.ndarray) -> Step:
+def opencv_sift(example: np.ndarray, count: int = 8000) -> Step:
     """As many patches, in the same sizes and proportions, each read from its own octave."""
     random = np.random.default_rng(0)
-    widths = 16 * 2 ** (random.choice(4, 8000, p=np.array([8, 4, 2, 1]) / 15) / 2)
-    places = random.uniform(0.05, 0.95, (8000, 2)) * min(example.shape[:2])
+    widths = 16 * 2 ** (random.choice(4, count, p=np.array([8, 4, 2, 1]) / 15) / 2)
+    places = random.uniform(0.05, 0.95, (count, 2)) * min(example.shape[:2])
     keypoints = [
         cv2.KeyPoint(x, y, width / 6, 0, 0, int(width >= 24))
         for (x, y), width in zip(places.tolist(), widths.tolist(), strict=True)
@@ -131,8 +133,9 @@ def dinov2(example: np.ndarray) -> Step:
 
 def stock_dinov2(example: np.ndarray) -> Step:
     import torch
-    from transformers import AutoModel
+    from transformers import AutoModel, logging
 
+    logging.disable_progress_bar()
     network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
 
     @torch.inference_mode()

@@ -88,7 +88,7 @@ def our_mi_svm(file: Path) -> Timing:
         return mi_objective(state["weights"], state["biases"][0], scores, y)
 
     learner.fit(bags[:100], labels[:100, :1], {})
-    return timed(lambda: np.mean([one_class(y) for y in labels.T]))
+    return timed(lambda: np.mean([one_class(y) for y in labels.T]), repeats=3)
 
 
 def stock_mi_svm(file: Path) -> Timing:
@@ -98,7 +98,7 @@ def stock_mi_svm(file: Path) -> Timing:
         svm = stock.MiSvm(images.take(np.flatnonzero(y)), y[y != 0], **MI_SVM).svm
         return mi_objective(svm.coef_, svm.intercept_[0], svm.decision_function(images.regions), y)
 
-    return timed(lambda: np.mean([one_class(y) for y in labels.T]))
+    return timed(lambda: np.mean([one_class(y) for y in labels.T]), repeats=3)
 
 
 def mi_objective(weights: np.ndarray, bias: float, scores: np.ndarray, y: np.ndarray) -> float:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Comparison, Options, Timing, timed_command
+from harness import Comparison, Options, Timing, timed_command, with_jobs
 
 from regionsvm.data.listing import counted
 
@@ -24,7 +24,8 @@ def comparisons(options: Options) -> Iterator[Comparison]:
 
     regionsvm("demo", "--results", "compiling")
     if not options.small:
-        yield Comparison("`regionsvm demo`, with its report", "", regionsvm("demo"))
+        demo = with_jobs(regionsvm("demo"), options.scratch / "results")
+        yield Comparison("`regionsvm demo`, with its report", "", demo)
     for count in (1, 1000):
         folder = copies(options.paths(count), options.scratch / f"{count} images")
         decoding, _ = timed_command(sys.executable, "-c", DECODE, folder, options.cores)

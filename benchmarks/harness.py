@@ -7,13 +7,13 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from regionsvm.data.dataset import Dataset
 from regionsvm.data.index import locate, prepare
-from regionsvm.files import write_json
+from regionsvm.files import read_json, write_json
 from regionsvm.process import peak_megabytes
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
@@ -121,4 +121,13 @@ def snakemake(results: Path, cores: int, settings: dict[str, Any], *words: str) 
     file = results.with_suffix(".json")
     write_json(file, settings | {"results": str(results)})
     options = ["--cores", cores, "--configfile", file, "--snakefile", SNAKEFILE]
-    return timed_command(sys.executable, "-m", "snakemake", *words, *options, cwd=file.parent)[0]
+    timing, _ = timed_command(sys.executable, "-m", "snakemake", *words, *options, cwd=file.parent)
+    return with_jobs(timing, results)
+
+
+def with_jobs(timing: Timing, results: Path) -> Timing:
+    """Count the memory of the jobs that have just run. Being forked, they are not our children."""
+    usages = results.glob("*/work/usage/*/*.json")
+    recent = [path for path in usages if path.stat().st_mtime > time.time() - timing.seconds]
+    peaks = [read_json(path)["megabytes"] for path in recent]
+    return replace(timing, megabytes=max([timing.megabytes, *peaks]))

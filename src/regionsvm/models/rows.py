@@ -83,3 +83,32 @@ def _row_add(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
             vector[columns[entry]] += scale * data[entry]
 
     return dense if isinstance(rows, types.Array) else sparse
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into every level, as data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *flags])
+
+    return types.void(array, types.intp), generate
+
+
+def row_prefetch(rows: Any, row: int) -> None:
+    """Ask for a sparse row that will soon be read. The processor foresees dense ones itself."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@overload(row_prefetch)
+def _row_prefetch(rows: Any, row: Any) -> Any:
+    def sparse(rows: Any, row: Any) -> Any:
+        data, columns, offsets = rows
+        for entry in range(offsets[row], offsets[row + 1], 16):
+            _prefetch(data, entry)
+            _prefetch(columns, entry)
+
+    return (lambda rows, row: None) if isinstance(rows, types.Array) else sparse

@@ -24,10 +24,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionsvm.compiled import compiled
-from regionsvm.models.rows import row_add, row_dot
+from regionsvm.models.rows import row_add, row_dot, row_prefetch
 
 MAX_EPOCHS = 2000
 RUNS_AT_LEAST, LONGEST_RUN = 5000, 25
+LOOK_AHEAD = 6  # blocks; shuffled visits would otherwise wait for memory
 _BIAS, _PAIRWISE = 0, 1
 
 
@@ -191,7 +192,9 @@ def _sweep(
     scratch = np.zeros(len(own), np.float32)
     kept = np.empty(len(blocks), np.int64)
     n_kept, gap, loss = 0, 0.0, 0.0
-    for block in blocks:
+    for visit, block in enumerate(blocks):
+        if visit + LOOK_AHEAD < len(blocks):
+            row_prefetch(own_rows, rows[first[blocks[visit + LOOK_AHEAD]]])
         sign, cost = signs[block], costs[block]
         base = extra[_BIAS] * constant
         if has_shared:

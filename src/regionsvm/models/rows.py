@@ -105,10 +105,13 @@ def row_prefetch(rows: Any, row: int) -> None:
 
 @overload(row_prefetch)
 def _row_prefetch(rows: Any, row: Any) -> Any:
+    def dense(rows: Any, row: Any) -> Any:
+        pass
+
     def sparse(rows: Any, row: Any) -> Any:
         data, columns, offsets = rows
         for entry in range(offsets[row], offsets[row + 1], 16):
             _prefetch(data, entry)
             _prefetch(columns, entry)
 
-    return (lambda rows, row: None) if isinstance(rows, types.Array) else sparse
+    return dense if isinstance(rows, types.Array) else sparse

@@ -19,17 +19,18 @@ with concurrent.futures.ThreadPoolExecutor(int(sys.argv[2])) as pool:
 
 def comparisons(options: Options) -> Iterator[Comparison]:
     def regionsvm(*words: object) -> Timing:
-        command = [sys.executable, "-m", "regionsvm", *words, "--cores", options.cores]
-        return timed_command(*command, cwd=options.scratch)[0]
+        command = [sys.executable, "-m", "regionsvm", words[0], "--cores", options.cores]
+        return timed_command(*command, *words[1:], cwd=options.scratch)[0]
 
-    regionsvm("demo", "--results", "compiling")
+    names = ("paper",) if options.small else ("paper", "tuned")
+    regionsvm("demo", "--results", "compiling", *["--", "paper/model.npz"] * options.small)
     if not options.small:
         demo = with_jobs(regionsvm("demo"), options.scratch / "results")
         yield Comparison("`regionsvm demo`, with its report", "", demo)
     for count in (1, 1000):
         folder = copies(options.paths(count), options.scratch / f"{count} images")
         decoding, _ = timed_command(sys.executable, "-c", DECODE, folder, options.cores)
-        for name in ("paper", "tuned"):
+        for name in names:
             words = "predict", Path("compiling", "demo", name, "model.npz"), folder
             ours = min((regionsvm(*words) for _ in range(2)), key=lambda timing: timing.seconds)
             images = counted(len(list(folder.iterdir())), "image")

@@ -15,7 +15,7 @@ def compare(options: Namespace) -> int:
     if not names:
         raise UserError(f"No experiment is finished in both {options.folder} and {reference}.")
     failures = 0
-    print(f"{'experiment':<12}{'model':<18}{'reference':>10}{'this run':>10}")
+    print(f"{'experiment':<15} {'model':<17}{'reference':>10}{'this run':>10}")
     for name in names:
         folders = reference / name, options.folder / name
         if len({read_json(f / "manifest.json")["data"]["digest"] for f in folders}) > 1:
@@ -26,7 +26,7 @@ def compare(options: Namespace) -> int:
                 value = found[key].map if key in found else float("nan")
                 agrees = abs(value - estimate.map) <= options.tolerance
                 failures += not agrees
-                line = f"{name:<12}{estimate.model:<18}{estimate.map:>10.2f}{value:>10.2f}"
+                line = f"{name:<15} {estimate.model:<17}{estimate.map:>10.2f}{value:>10.2f}"
                 print(line if agrees else f"{line}  differs")
     if failures:
         raise UserError(f"{failures} differ by more than {options.tolerance:g} points of mAP.")

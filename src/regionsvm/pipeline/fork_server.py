@@ -16,9 +16,10 @@ from contextlib import suppress
 from importlib import import_module
 
 from regionsvm.pipeline.launcher import ADDRESS
+from regionsvm.pipeline.worker import main
 from regionsvm.process import use_one_core
 
-_PRELOADED = ("pipeline.shards", "regions.graph", "learners.latent_svm", "learners.linear_svm")
+_PRELOADED = ("data.images", "regions.graph", "learners.latent_svm", "learners.linear_svm")
 
 
 def start() -> subprocess.Popen[bytes]:
@@ -59,8 +60,6 @@ def _preload() -> None:
 
 
 def _work(launcher: socket.socket) -> None:
-    from regionsvm.pipeline.worker import main
-
     def interrupt_when_abandoned() -> None:
         with suppress(OSError):
             launcher.recv(1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import Comparison, Options, Timing, timed_command, with_jobs
 
-from regionsvm.data.listing import counted
+from regionsvm.data.readers.listing import counted
 
 DECODE = """
 import sys, pathlib, concurrent.futures, PIL.Image

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from harness import Comparison, Options, Timing, isolated, timed
 
-from regionsvm.components import build
 from regionsvm.data.images import read_image
 from regionsvm.features.dense_sift import DenseSift
 from regionsvm.features.fisher import Fisher
 from regionsvm.features.words import nearest
+from regionsvm.parts import build
 from regionsvm.regions.grid import Grid
 
 Step = Callable[[np.ndarray], Any]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from regionsvm.data.dataset import Dataset
-from regionsvm.data.index import locate, prepare
+from regionsvm.data.prepare import locate, prepare
 from regionsvm.files import read_json, write_json
 from regionsvm.process import peak_megabytes
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import regionsvm
 from regionsvm.data.dataset import Dataset
-from regionsvm.figures.text import write_csv
+from regionsvm.files import write_csv
 
 SIDE, CLASSES = 160, 4
 # Small pictures, few classes and few patches keep the larger run to minutes.

@@ -21,7 +21,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import average_precision_score
 from sklearn.svm import LinearSVC
 
-from regionsvm.data.index import locate, prepare
+from regionsvm.data.prepare import locate, prepare
 from regionsvm.pipeline.run import workflow_folder
 from regionsvm.regions.grid import Grid
 from regionsvm.settings import grid_points, resolve

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from regionsvm.data.index import locate, prepare
+from regionsvm.data.prepare import locate, prepare
 
 
 def picture(key, size=(48, 32)):

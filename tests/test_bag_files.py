@@ -5,7 +5,7 @@ import pytest
 
 from regionsvm import read_bags
 from regionsvm.errors import UserError
-from regionsvm.evaluation import classic
+from regionsvm.studies import classic
 
 MIL = Path(__file__).parents[2] / "shared" / "data" / "mil"
 ROWS = "1,a b,1.5,-2\n0,c,5,6\n1,a b,3,4e1\n"

@@ -10,7 +10,7 @@ import pytest
 from pictures import by_image, class_folders, picture, prepared, write_pictures
 
 from regionsvm.data import images
-from regionsvm.data.index import describe, locate
+from regionsvm.data.prepare import describe, locate
 from regionsvm.data.truth import read_boxes, read_mask
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv
@@ -83,7 +83,7 @@ def test_a_second_run_is_light_and_writes_nothing(pets, results):
     prepared(pets, results)
     before = {path: path.stat().st_mtime_ns for path in results.rglob("*")}
     script = (
-        "import sys, pathlib; from regionsvm.data.index import locate, prepare;"
+        "import sys, pathlib; from regionsvm.data.prepare import locate, prepare;"
         "dataset = prepare(sys.argv[1], locate(sys.argv[1], pathlib.Path(sys.argv[2])));"
         "print(len(dataset), *{'pandas', 'sklearn', 'cv2', 'numba', 'PIL'} & set(sys.modules))"
     )

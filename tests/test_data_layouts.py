@@ -6,7 +6,7 @@ import pytest
 from pictures import by_image, class_folders, positives, prepared, write_pictures
 from PIL import Image
 
-from regionsvm.data.layouts import read_listing, recognise
+from regionsvm.data.readers.layouts import read_listing, recognise
 from regionsvm.data.truth import BACKGROUND, VOID, read_boxes, read_mask, truth_digest
 from regionsvm.errors import UserError
 

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from regionsvm.data import splits
 from regionsvm.data.duplicates import components, duplicate_pairs, thumbnail
-from regionsvm.data.index import describe
+from regionsvm.data.prepare import describe
 from regionsvm.data.stratify import UNPLACED, deal
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv

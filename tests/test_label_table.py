@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import positives
 
-from regionsvm.data.table import read_table
+from regionsvm.data.readers.table import read_table
 from regionsvm.errors import UserError
 
 EXPECTED = {"007": ["NA"], "a/1.jpg": ["NA", "red fox"], "é.jpg": []}

@@ -6,7 +6,7 @@ import pytest
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.data.truth import BACKGROUND, VOID
 from regionsvm.evaluation.localisation import localise
-from regionsvm.learners.base import Prediction
+from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
 
 QUARTERS = Partition(np.arange(4, dtype=np.int16).reshape(2, 2))

@@ -21,7 +21,7 @@ from regionsvm.figures.scores import write_scores
 from regionsvm.figures.summary import write_ablations, write_seeds, write_summary
 from regionsvm.figures.table1 import write_table1
 from regionsvm.figures.text import read_csv, safe_name
-from regionsvm.learners.base import Prediction
+from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
 
 AWKWARD = ["=1+1", "NA", "$x^$ <b>", "café/{'a'} $(b)"]

@@ -7,10 +7,10 @@ from PIL import Image
 from regionsvm.bags import Bags
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
-from regionsvm.evaluation.sampling import Sampling, draw, run_class, write_protocol
 from regionsvm.figures.sampling_table import write_tables
 from regionsvm.figures.text import read_csv
 from regionsvm.regions.geometry import Windows
+from regionsvm.studies.sampling import Sampling, draw, run_class, write_protocol
 
 WINDOWS = Windows(np.float32([[0.1, 0.1, 0.5, 0.6], [0.4, 0.3, 1, 0.9], [0, 0.5, 0.3, 1]]))
 SMALL = Sampling(repeats=3, train_size=12, test_size=6, starts=3)

@@ -1,13 +1,9 @@
-import dataclasses
 import re
-from pkgutil import resolve_name
 
 import pytest
 from project import ROOT
 
-from regionsvm.components import KINDS, target_of
 from regionsvm.errors import UserError
-from regionsvm.schema import OPTIONS
 from regionsvm.settings import grid_points, resolve
 
 
@@ -50,12 +46,6 @@ def test_another_kind_drops_the_old_options_and_like_inherits():
     experiment = paper(regions={"kind": "superpixels"}, models={"rblsvm": {"loss": "hinge"}})
     assert experiment.regions == {"kind": "superpixels"}
     assert experiment.models["rblsvm_v"]["loss"] == "hinge"
-
-
-@pytest.mark.parametrize(("role", "kind"), [(r, k) for r in KINDS for k in KINDS[r]])
-def test_the_schema_lists_each_parts_options(role, kind):
-    fields = {f.name for f in dataclasses.fields(resolve_name(target_of(role, {"kind": kind})))}
-    assert OPTIONS[role][kind].keys() == fields - {"seed", "checksum"}
 
 
 def test_the_conda_environment_has_the_pinned_versions():

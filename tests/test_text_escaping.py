@@ -9,17 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from regionsvm.figures.text import (
-    Bold,
-    CsvWriter,
-    csv_line,
-    escape_latex,
-    markdown_table,
-    one_line,
-    read_csv,
-    safe_name,
-    write_csv,
-)
+from regionsvm.figures.text import Bold, escape_latex, markdown_table, one_line, read_csv, safe_name
+from regionsvm.files import CsvWriter, csv_line, write_csv
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 awkward = st.text("'\"=+-@,;\r\n\t 1.eaAé_*`[]()<>&|\\$~#!/{}", max_size=8)

@@ -13,7 +13,7 @@ _EXPORTS = {
     "InstanceTransformer": "estimators.instance_transformer",
     "RegionLatentSVM": "estimators.svm",
     "WitnessSVM": "estimators.svm",
-    "read_bags": "data.bag_files",
+    "read_bags": "data.readers.bag_files",
 }
 __all__ = list(_EXPORTS)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.components import is_own
 from regionsvm.data.images import read_image
 from regionsvm.encoder import Encoder
 from regionsvm.errors import UserError
 from regionsvm.model_file import ModelFile
+from regionsvm.parts import is_own
 from regionsvm.records import Record, Records
 from regionsvm.regions.geometry import Geometry, geometry_of
 

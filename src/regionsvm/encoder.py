@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from regionsvm.components import Spec, build
 from regionsvm.features.normalisation import normalise
 from regionsvm.features.pooler import Pooler
+from regionsvm.parts import Spec, build
 from regionsvm.records import Record
 
 

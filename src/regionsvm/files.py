@@ -1,14 +1,20 @@
 """Writing that never leaves half a file under a final name."""
 
+import csv
+import hashlib
 import json
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TextIO
 
 PARTIAL_PREFIX = ".partial-"
+# Leading apostrophes count too, so that a reader can tell ours from a name's own.
+FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?(e[+-]?\d+)?\Z)['\s]*[-+=@]", re.IGNORECASE)
 
 
 @contextmanager
@@ -43,3 +49,48 @@ def read_json(path: Path) -> Any:
 def copy_file(source: Path, target: Path) -> None:
     with atomic(target) as partial:
         shutil.copyfile(source, partial)
+
+
+def digest(*parts: Any) -> str:
+    """A digest of arrays by their bytes, and of plain values by their `repr`."""
+    total = hashlib.sha256()
+    for part in parts:
+        if hasattr(part, "dtype") and part.ndim:
+            total.update(f"{part.dtype.str}{part.shape}".encode())
+            total.update(part.tobytes())
+        else:
+            total.update(ascii(part).encode())
+    return total.hexdigest()[:32]
+
+
+def content_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    """One row, without its line ending.
+
+    Floats keep full precision and None is an empty cell. Text that a spreadsheet would run as a
+    formula gets a leading apostrophe, which `read_csv` takes off again.
+    """
+    # Given another line ending, older Pythons would leave a cell's carriage return unquoted.
+    writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n")))
+    return writer.writerow(
+        ["'" + cell if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in cells]
+    )
+
+
+class CsvWriter:
+    """Streams `header`, then any number of rows, to a text file opened with `newline=""`."""
+
+    def __init__(self, file: TextIO, header: Sequence[str]) -> None:
+        self._file = file
+        self.write([header])
+
+    def write(self, rows: Iterable[Iterable[Any]]) -> None:
+        self._file.writelines(csv_line(row) + "\n" for row in rows)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        CsvWriter(file, header).write(rows)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.components import Spec, build
 from regionsvm.errors import UserError
-from regionsvm.learners.base import Point, Prediction, State
+from regionsvm.models.base import Point, Prediction, State
+from regionsvm.parts import Spec, build
 from regionsvm.records import load_arrays, save_arrays
 
 FORMAT_VERSION = 1

@@ -2,19 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from regionsvm.components import Spec
 from regionsvm.errors import UserError
-from regionsvm.schema import MAX_GRID_POINTS, MAX_REGIONS, OPTIONS, Experiment, Settings
+from regionsvm.parts import KINDS, Spec, checked, factory_of, require_known
+from regionsvm.schema import MAX_GRID_POINTS, MAX_REGIONS, Experiment, Settings
 
 Section = TypeVar("Section", bound=BaseModel)
 ROLES = ("regions", "descriptor", "coder", "normalisation")
@@ -71,8 +69,8 @@ def resolve(defaults: Path, changes: Mapping[str, Any]) -> Resolved:
         if name in experiments:
             raise UserError(f"Setting experiments.{name}: that name is taken by a target.")
     for name in top.run:
-        _require_known(name, experiments, "run")
-    _require_known(top.sampling.experiment, experiments, "sampling.experiment")
+        require_known(name, experiments, "run")
+    require_known(top.sampling.experiment, experiments, "sampling.experiment")
     return Resolved(top, experiments, ablations)
 
 
@@ -88,7 +86,7 @@ def _extended(written: dict[str, Any], name: str, visited: tuple[str, ...]) -> d
     if name == "paper":
         return changes
     parent = str(changes.pop("extends", "paper"))
-    _require_known(parent, written, f"{name}.extends")
+    require_known(parent, written, f"{name}.extends")
     return overlay(_extended(written, parent, (*visited, name)), changes)
 
 
@@ -109,7 +107,7 @@ def _experiment(values: dict[str, Any], name: str) -> Experiment:
     written = dict(experiment.models)
     for key, model in written.items():
         if model.get("like"):
-            _require_known(str(model["like"]), written.keys() - {key}, f"{name}.models.{key}.like")
+            require_known(str(model["like"]), written.keys() - {key}, f"{name}.models.{key}.like")
             model = overlay(written[model["like"]], model)
         model = {option: value for option, value in model.items() if option != "like"}
         experiment.models[key] = _model(model, f"{name}.models.{key}")
@@ -137,21 +135,9 @@ def _part(role: str, spec: Spec, where: str) -> Spec:
     kind = str(spec.get("kind"))
     if ":" in kind:  # the user's own class checks its own options
         return {name: _number_or_same(value) for name, value in spec.items()}
-    _require_known(kind, OPTIONS[role], f"{where}.kind")
-    checked: Spec = {"kind": kind}
-    for name in sorted(spec.keys() - {"kind"}):
-        _require_known(name, OPTIONS[role][kind], where)
-        try:
-            checked[name] = _adapter(role, kind, name).validate_python(spec[name])
-        except ValidationError as error:
-            problem = error.errors()[0]["msg"]
-            raise UserError(f"Setting {where}.{name} is {spec[name]!r}. {problem}.") from None
-    return checked
-
-
-@cache
-def _adapter(role: str, kind: str, option: str) -> TypeAdapter[Any]:
-    return TypeAdapter(OPTIONS[role][kind][option])
+    require_known(kind, KINDS[role], f"{where}.kind")
+    options = {name: value for name, value in spec.items() if name != "kind"}
+    return {"kind": kind} | checked(factory_of(role, spec), options, where)
 
 
 def _number_or_same(value: Any) -> Any:
@@ -174,19 +160,6 @@ def _section(model: type[Section], values: Mapping[str, Any], where: str) -> Sec
         section: Any = model
         for parent in parents:
             section = section.model_fields[parent].annotation
-        _require_known(name, section.model_fields, (where + ".".join(parents)).rstrip("."))
+        require_known(name, section.model_fields, (where + ".".join(parents)).rstrip("."))
     path = where + ".".join([*parents, name])
     raise UserError(f"Setting {path} is {problem['input']!r}. {problem['msg']}.")
-
-
-def _require_known(name: str, known: Iterable[str], where: str) -> None:
-    if name not in (names := sorted(known)):
-        close = get_close_matches(name, names, 1)
-        hint = (
-            f"Did you mean {close[0]!r}?"
-            if close
-            else f"Choose from: {', '.join(names) or 'none'}."
-        )
-        raise UserError(
-            f"Unknown name {name!r} in {f'setting {where}' if where else 'the settings'}. {hint}"
-        )

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from regionsvm.data.changes import source_digest, stamp_files
 from regionsvm.data.duplicates import THUMBNAIL_SIDE, thumbnail
-from regionsvm.data.stamps import content_hash, digest, source_digest, stamp_files
-from regionsvm.files import atomic
+from regionsvm.files import atomic, content_hash, digest
 
 _BATCH = 128
 _MAX_THREADS = 8  # each holds one decoded image

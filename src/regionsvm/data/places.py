@@ -8,11 +8,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from regionsvm.data.layouts import Source, recognise
-from regionsvm.data.stamps import digest
+from regionsvm.data.readers.layouts import Source, recognise
 from regionsvm.data.walk import RESULTS_MARKER
 from regionsvm.errors import UserError
-from regionsvm.files import PARTIAL_PREFIX
+from regionsvm.files import PARTIAL_PREFIX, digest
 
 BUILT_IN = ("voc2007", "demo")
 _LONGEST_NAME = 40

@@ -7,11 +7,10 @@ import numpy as np
 
 from regionsvm.data.dataset import POSITIVE
 from regionsvm.data.duplicates import components, equal_pairs
-from regionsvm.data.listing import Listing, counted, some
-from regionsvm.data.stamps import digest
+from regionsvm.data.readers.listing import Listing, counted, some
 from regionsvm.data.stratify import TEST, TRAIN, UNPLACED, VAL, deal
 from regionsvm.errors import UserError
-from regionsvm.files import read_json, write_json
+from regionsvm.files import digest, read_json, write_json
 
 SPLITS = np.array(["test", "val", "train"])  # indexed by TEST, VAL and TRAIN
 LEFT_OUT = "left out"

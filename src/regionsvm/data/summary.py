@@ -3,7 +3,7 @@
 import numpy as np
 
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Dataset
-from regionsvm.data.listing import counted
+from regionsvm.data.readers.listing import counted
 
 _SPLITS = ("train", "val", "test")
 

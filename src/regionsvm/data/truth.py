@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.data.annotations import Annotation, read_xml
-from regionsvm.data.coco import read_objects
 from regionsvm.data.dataset import Boxes, Dataset
-from regionsvm.data.listing import read_text
+from regionsvm.data.readers.annotations import Annotation, read_xml
+from regionsvm.data.readers.coco import read_objects
+from regionsvm.data.readers.listing import read_text
 from regionsvm.data.walk import find_files
 from regionsvm.errors import UserError
 

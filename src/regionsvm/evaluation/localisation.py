@@ -7,7 +7,7 @@ import numpy as np
 
 from regionsvm.data.dataset import POSITIVE, Boxes, Dataset
 from regionsvm.data.truth import VOID
-from regionsvm.learners.base import Prediction
+from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Geometry, Windows
 
 MEASURES = ("pointing", "iou", "iou_pixels", "figure_share")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regionsvm.data.dataset import Dataset
-from regionsvm.learners.base import Point, Prediction
+from regionsvm.models.base import Point, Prediction
 from regionsvm.regions.geometry import Geometry
 
 

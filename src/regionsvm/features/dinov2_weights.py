@@ -6,8 +6,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from regionsvm.components import Spec
 from regionsvm.errors import UserError
+from regionsvm.parts import Spec
 
 FILES = ["config.json", "model.safetensors"]
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regionsvm.regions.geometry import lattice
+
+__all__ = ["Patches", "lattice", "random_for"]
+
 
 @dataclass(frozen=True)
 class Patches:
@@ -23,12 +27,6 @@ class Patches:
     points: np.ndarray
     descriptors: np.ndarray
     context: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-
-
-def lattice(rows: int, columns: int) -> np.ndarray:
-    """Centres of a regular grid's cells, row by row, as `Patches.points`."""
-    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
-    return np.column_stack([x.ravel(), y.ravel()]).astype(np.float32)
 
 
 def random_for(image: np.ndarray, seed: int) -> np.random.Generator:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from regionsvm.components import Spec, build
 from regionsvm.features.patches import Patches
+from regionsvm.parts import Spec, build
 from regionsvm.records import Record, pack_features
 from regionsvm.regions.graph import colour_graph
 

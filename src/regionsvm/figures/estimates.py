@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from regionsvm.evaluation.uncertainty import Estimate
-from regionsvm.figures.text import MISSING, read_csv, write_csv
+from regionsvm.figures.text import MISSING, read_csv
+from regionsvm.files import write_csv
 
 Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
 

@@ -9,13 +9,8 @@ from regionsvm.data.truth import read_boxes, read_mask
 from regionsvm.evaluation.localisation import MEASURES, TOLERANCE, localise
 from regionsvm.evaluation.outcome import Outcome
 from regionsvm.figures.published import caveat
-from regionsvm.figures.text import (
-    escape_markdown,
-    markdown_table,
-    rounded,
-    write_csv,
-    write_markdown,
-)
+from regionsvm.figures.text import escape_markdown, markdown_table, rounded, write_markdown
+from regionsvm.files import write_csv
 
 _HEADINGS = ("pointing", "IoU with boxes", "IoU with pixel masks", "figure share")
 _RULES = f"""\

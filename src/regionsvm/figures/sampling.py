@@ -12,12 +12,12 @@ from matplotlib.patches import Rectangle
 from regionsvm.bags import Bags
 from regionsvm.data.dataset import POSITIVE, Dataset
 from regionsvm.data.images import read_image
-from regionsvm.evaluation.sampling import VOTERS, ClassResult
 from regionsvm.figures.canvas import canvas, shortened
 from regionsvm.figures.published import caveat
 from regionsvm.figures.text import safe_name
 from regionsvm.files import atomic
 from regionsvm.regions.geometry import Geometry
+from regionsvm.studies.sampling import VOTERS, ClassResult
 
 _SHEET_COLUMNS, _SHEET_IMAGES = 8, 64
 _THUMBNAIL = 200

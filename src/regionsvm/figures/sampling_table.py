@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.evaluation.sampling import GRIDS, ClassResult
 from regionsvm.figures.published import caveat
-from regionsvm.figures.text import MISSING, markdown_table, write_csv, write_markdown
+from regionsvm.figures.text import MISSING, markdown_table, write_markdown
+from regionsvm.files import write_csv
+from regionsvm.studies.sampling import GRIDS, ClassResult
 
 # Khan's accuracies as printed: lowest, highest, and the settings (references, citers) of each.
 _PUBLISHED = {

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from regionsvm.evaluation.outcome import Outcome
-from regionsvm.figures.text import csv_line, safe_name
-from regionsvm.files import atomic, write_text
+from regionsvm.figures.text import safe_name
+from regionsvm.files import atomic, csv_line, write_text
 
 
 def write_scores(outcome: Outcome, folder: Path) -> None:

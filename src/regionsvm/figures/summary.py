@@ -21,9 +21,9 @@ from regionsvm.figures.text import (
     markdown_table,
     read_csv,
     rounded,
-    write_csv,
     write_markdown,
 )
+from regionsvm.files import write_csv
 
 _COLUMNS = ("model", "map", "low", "high", "map_voc07", "val_map")
 _GAIN_COLUMNS = ("gain", "gain_low", "gain_high", "classes_won")

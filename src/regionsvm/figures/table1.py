@@ -21,10 +21,9 @@ from regionsvm.figures.text import (
     escape_markdown,
     markdown_table,
     rounded,
-    write_csv,
     write_markdown,
 )
-from regionsvm.files import write_text
+from regionsvm.files import write_csv, write_text
 
 Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
 Aps = dict[str, dict[str, tuple[float, float]]]  # both APs, by model and by class

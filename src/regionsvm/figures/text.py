@@ -7,15 +7,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, TextIO
 
-from regionsvm.files import atomic, write_text
+from regionsvm.files import FORMULA, write_text
 
 MISSING = "–"
 
-# Leading apostrophes count too, so that a reader can tell ours from a name's own.
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?(e[+-]?\d+)?\Z)['\s]*[-+=@]", re.IGNORECASE)
 # An underscore between letters never starts emphasis, so `bow_svm` stays as it is.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
@@ -34,35 +30,6 @@ _PLAIN_NAME = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 _LONGEST_NAME = 48
 
 
-def csv_line(cells: Iterable[Any]) -> str:
-    """One row, without its line ending.
-
-    Floats keep full precision and None is an empty cell. Text that a spreadsheet would run as a
-    formula gets a leading apostrophe, which `read_csv` takes off again.
-    """
-    # Given another line ending, older Pythons would leave a cell's carriage return unquoted.
-    writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n")))
-    return writer.writerow(
-        ["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
-    )
-
-
-class CsvWriter:
-    """Streams `header`, then any number of rows, to a text file opened with `newline=""`."""
-
-    def __init__(self, file: TextIO, header: Sequence[str]) -> None:
-        self._file = file
-        self.write([header])
-
-    def write(self, rows: Iterable[Iterable[Any]]) -> None:
-        self._file.writelines(csv_line(row) + "\n" for row in rows)
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        CsvWriter(file, header).write(rows)
-
-
 def read_csv(path: Path) -> list[dict[str, str]]:
     """The rows of a file from `write_csv`, as text."""
     with path.open(encoding="utf-8", newline="") as file:
@@ -71,7 +38,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 
 
 def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
 
 
 class Bold(str):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from regionsvm.bags import Bags, offsets_of
-from regionsvm.learners.base import Point, Prediction, State
+from regionsvm.models.base import Point, Prediction, State
 from regionsvm.models.citation_knn import Citations, check_voters
 from regionsvm.models.hausdorff import Hausdorff
 from regionsvm.models.instances import plain_bags

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.learners.base import Point, Prediction, State
 from regionsvm.learners.citation_knn import CitationKnnLearner
+from regionsvm.models.base import Point, Prediction, State
 from regionsvm.models.instances import check_count, plain_bags
 
 _VOTE = CitationKnnLearner(citers=0, skip_empty=False)

@@ -9,8 +9,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.learners.base import Point, Prediction, State
-from regionsvm.learners.histories import pack_histories
+from regionsvm.models.base import Point, Prediction, State, pack_histories
 from regionsvm.models.latent import LatentModel, Structure
 from regionsvm.models.region_svm import RegionProblem, explain
 from regionsvm.models.solver import Objective

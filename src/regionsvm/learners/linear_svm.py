@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.learners.base import Point, Prediction, State
-from regionsvm.learners.histories import pack_histories
+from regionsvm.models.base import Point, Prediction, State, pack_histories
 from regionsvm.models.linear import (
     LinearModel,
     WholeRows,

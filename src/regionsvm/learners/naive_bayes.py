@@ -6,7 +6,7 @@ import numpy as np
 
 from regionsvm.bags import Bags
 from regionsvm.errors import UserError
-from regionsvm.learners.base import Point, Prediction, State
+from regionsvm.models.base import Point, Prediction, State
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.learners.base import Point, Prediction, State
+from regionsvm.models.base import Point, Prediction, State
 
 
 @dataclass(frozen=True)

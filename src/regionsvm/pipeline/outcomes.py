@@ -9,8 +9,7 @@ from regionsvm.bags import offsets_of, ranges
 from regionsvm.data.dataset import Dataset
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
 from regionsvm.files import read_json
-from regionsvm.learners.base import Prediction
-from regionsvm.learners.histories import unpack_histories
+from regionsvm.models.base import Prediction, unpack_histories
 from regionsvm.records import Records, load_arrays
 from regionsvm.regions.geometry import geometry_of
 

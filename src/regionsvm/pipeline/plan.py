@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from regionsvm.components import OWN_MODEL, Spec, is_own, target_of
 from regionsvm.data.dataset import Dataset
-from regionsvm.data.stamps import digest as digest_of_arrays
 from regionsvm.files import atomic
+from regionsvm.files import digest as digest_of_arrays
+from regionsvm.parts import OWN_MODEL, Spec, is_own, target_of
 from regionsvm.pipeline.jobs import TASKS, WORK, Job, Ledger
 from regionsvm.pipeline.shards import Shard
 from regionsvm.schema import Experiment

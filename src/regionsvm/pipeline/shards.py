@@ -18,7 +18,7 @@ class Shard(TypedDict):
 
 def images_of(shard: Shard) -> Iterator[np.ndarray]:
     from regionsvm.data.images import decode, read_bytes
-    from regionsvm.data.stamps import content_hash
+    from regionsvm.files import content_hash
 
     for file, expected in zip(shard["files"], shard["hashes"], strict=True):
         path = Path(shard["root"], file)

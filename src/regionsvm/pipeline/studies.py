@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from regionsvm.data.stamps import content_hash
 from regionsvm.errors import UserError
+from regionsvm.files import content_hash
 from regionsvm.pipeline.jobs import Job, Ledger
 from regionsvm.pipeline.targets import Targets
 from regionsvm.schema import Classic
@@ -71,7 +71,7 @@ class Studies:
 
 
 def classic(ledger: Ledger, files: list[Path], settings: Classic) -> Job:
-    from regionsvm.evaluation.classic import LEARNERS
+    from regionsvm.studies.classic import LEARNERS
 
     if not files:
         raise UserError(

@@ -4,9 +4,9 @@ from functools import cache, cached_property
 from importlib import metadata
 from typing import Any
 
-from regionsvm.data.stamps import digest as digest_of_arrays
 from regionsvm.data.truth import truth_digest
 from regionsvm.errors import UserError
+from regionsvm.files import digest as digest_of_arrays
 from regionsvm.pipeline.jobs import Job
 from regionsvm.pipeline.plan import Data, Plan
 from regionsvm.schema import Experiment

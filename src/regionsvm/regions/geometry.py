@@ -96,3 +96,9 @@ def geometry_of(array: np.ndarray) -> Geometry:
 
 def _pixel_centres(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
+
+
+def lattice(rows: int, columns: int) -> np.ndarray:
+    """Centres of a regular grid's cells, row by row, as `Patches.points`."""
+    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
+    return np.column_stack([x.ravel(), y.ravel()]).astype(np.float32)

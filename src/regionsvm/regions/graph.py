@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from regionsvm.features.patches import lattice
-from regionsvm.regions.geometry import Geometry
+from regionsvm.regions.geometry import Geometry, lattice
 
 SIDE, BINS = 60, 12  # colours are read from a 60×60 thumbnail, into 12 bins a channel
 _POINTS = lattice(SIDE, SIDE)

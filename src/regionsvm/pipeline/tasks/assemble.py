@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from regionsvm.components import Spec, build, is_own
 from regionsvm.files import read_json
 from regionsvm.model_file import ModelFile
+from regionsvm.parts import Spec, build, is_own
 from regionsvm.records import load_arrays
 
 

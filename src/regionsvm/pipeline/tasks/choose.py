@@ -7,7 +7,7 @@ import numpy as np
 
 from regionsvm.evaluation.precision import average_precision, best_f1_threshold
 from regionsvm.files import write_json
-from regionsvm.learners.base import Point
+from regionsvm.models.base import Point
 from regionsvm.records import load_arrays
 
 

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from regionsvm.evaluation.classic import cross_validate
-from regionsvm.figures.text import write_csv
-from regionsvm.files import read_json, write_json
+from regionsvm.files import read_json, write_csv, write_json
+from regionsvm.studies.classic import cross_validate
 
 
 def validate(output: Path, file: str, learner: str, repeats: int, seed: int) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from regionsvm.components import Spec, build
+from regionsvm.parts import Spec, build
 from regionsvm.pipeline.shards import Shard, images_of
 from regionsvm.records import Records
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from regionsvm.components import Spec, build
 from regionsvm.features.normalisation import normalise
+from regionsvm.parts import Spec, build
 from regionsvm.records import Records
 
 

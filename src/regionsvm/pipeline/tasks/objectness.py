@@ -7,9 +7,9 @@ import numpy as np
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.data.truth import read_boxes
 from regionsvm.errors import UserError
-from regionsvm.evaluation.coverage import control_windows, covered, write_coverage
 from regionsvm.files import read_json, write_json
 from regionsvm.regions.objectness.fitting import fit_objectness
+from regionsvm.studies.coverage import control_windows, covered, write_coverage
 
 
 def fit(output: Path, table: str) -> None:

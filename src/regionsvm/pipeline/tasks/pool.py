@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from regionsvm.components import Spec
 from regionsvm.features.patches import Patches
 from regionsvm.features.pooler import Pooler
+from regionsvm.parts import Spec
 from regionsvm.pipeline.shards import Shard, images_of
 from regionsvm.records import Record, Records, load_arrays
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from regionsvm.components import Spec, build
 from regionsvm.files import read_json
+from regionsvm.parts import Spec, build
 from regionsvm.records import Records, load_arrays, save_arrays
 
 

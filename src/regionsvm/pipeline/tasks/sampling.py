@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from regionsvm.data.dataset import Dataset
-from regionsvm.evaluation.sampling import Sampling, write_protocol
 from regionsvm.records import Records
 from regionsvm.regions.geometry import geometry_of
+from regionsvm.studies.sampling import Sampling, write_protocol
 
 
 def write(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.learners.histories import pack_histories, unpack_histories
 from regionsvm.model_file import ModelFile, join
+from regionsvm.models.base import pack_histories, unpack_histories
 from regionsvm.records import Records, save_arrays
 
 BYTES_AT_ONCE = 8 << 20  # about a processor's cache, as every class reads the same images

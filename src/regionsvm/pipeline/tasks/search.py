@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.components import Spec, build
-from regionsvm.learners.base import Point
+from regionsvm.models.base import Point
+from regionsvm.parts import Spec, build
 from regionsvm.records import Records, load_arrays, save_arrays
 
 

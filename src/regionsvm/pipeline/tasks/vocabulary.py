@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.components import Spec, build
 from regionsvm.errors import UserError
 from regionsvm.features.patches import Patches
+from regionsvm.parts import Spec, build
 from regionsvm.pipeline.shards import Shard, images_of
 from regionsvm.records import save_arrays
 

@@ -93,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(words[:split])
     options.snakemake = words[split + 1 :]
     try:
-        return resolve_name(f"regionsvm.commands.{options.target}")(options)
+        return resolve_name(f"regionsvm.cli.{options.target}")(options)
     except BrokenPipeError:  # as in `regionsvm predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

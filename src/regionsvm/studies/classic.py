@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.data.bag_files import read_bags
+from regionsvm.data.readers.bag_files import read_bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.precision import average_precision
-from regionsvm.learners.base import Learner, Point
 from regionsvm.learners.citation_knn import CitationKnnLearner
 from regionsvm.learners.diverse_density import DiverseDensityLearner
 from regionsvm.learners.knn import KnnLearner
 from regionsvm.learners.latent_svm import LatentLearner
 from regionsvm.learners.linear_svm import InstanceLearner, WholeImageLearner, WitnessLearner
 from regionsvm.learners.naive_bayes import NaiveBayesLearner
+from regionsvm.models.base import Learner, Point
 from regionsvm.models.linear import NotConverged
 
 _FOLDS, _INNER_FOLDS = 10, 3

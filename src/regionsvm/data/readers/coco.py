@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from regionsvm.data.annotations import Annotation, Object, image_labels, number
-from regionsvm.data.listing import Entry, Listing, class_name, tabulate
-from regionsvm.data.lookup import match_files
-from regionsvm.data.stamps import remembered, stamp_files
+from regionsvm.data.changes import remembered, stamp_files
+from regionsvm.data.readers.annotations import Annotation, Object, image_labels, number
+from regionsvm.data.readers.listing import Entry, Listing, class_name, tabulate
+from regionsvm.data.readers.lookup import match_files
 from regionsvm.errors import UserError
 
 

@@ -5,18 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from regionsvm.data.changes import source_digest
 from regionsvm.data.dataset import Dataset
 from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.inventory import Inventory, take_inventory
-from regionsvm.data.layouts import read_listing, recognise
-from regionsvm.data.listing import Listing, counted, some
 from regionsvm.data.places import locate
+from regionsvm.data.readers.layouts import read_listing, recognise
+from regionsvm.data.readers.listing import Listing, counted, some
 from regionsvm.data.splits import LEFT_OUT, Division, Memory, Recipe, divide
-from regionsvm.data.stamps import digest, source_digest
 from regionsvm.data.summary import class_counts, printable, summarise, usable_classes
 from regionsvm.errors import UserError
-from regionsvm.figures.text import write_csv
-from regionsvm.files import read_json, write_json, write_text
+from regionsvm.files import digest, read_json, write_csv, write_json, write_text
 
 __all__ = ["describe", "locate", "prepare"]
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from regionsvm.data.changes import remembered
 from regionsvm.data.dataset import POSITIVE
-from regionsvm.data.listing import (
+from regionsvm.data.readers.listing import (
     SPLIT_NAMES,
     Entry,
     Listing,
@@ -20,9 +21,8 @@ from regionsvm.data.listing import (
     some,
     tabulate,
 )
-from regionsvm.data.lookup import match_files
-from regionsvm.data.sheet import Header, Row, find_header, read_body
-from regionsvm.data.stamps import remembered
+from regionsvm.data.readers.lookup import match_files
+from regionsvm.data.readers.sheet import Header, Row, find_header, read_body
 from regionsvm.errors import UserError
 
 _WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "x": 1, "no": 0, "n": 0, "false": 0, "f": 0}

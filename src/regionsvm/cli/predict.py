@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regionsvm.data.walk import RESULTS_MARKER, find_images
 from regionsvm.errors import UserError
-from regionsvm.figures.text import CsvWriter, safe_name
-from regionsvm.files import atomic
+from regionsvm.figures.text import safe_name
+from regionsvm.files import CsvWriter, atomic
 from regionsvm.process import use_one_core
 
 if TYPE_CHECKING:

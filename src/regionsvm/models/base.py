@@ -46,3 +46,14 @@ class Learner(Protocol):
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State: ...
 
     def predict(self, state: State, bags: Bags) -> Prediction: ...
+
+
+def pack_histories(histories: list[np.ndarray]) -> State:
+    return {"history": np.vstack(histories), "rounds": np.array([len(h) for h in histories])}
+
+
+def unpack_histories(state: State) -> list[np.ndarray]:
+    """One (n_rounds, 2) array a class, or none for a learner that keeps no history."""
+    if "history" not in state:
+        return []
+    return np.split(state["history"], np.cumsum(state["rounds"])[:-1])

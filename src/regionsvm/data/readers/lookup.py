@@ -6,7 +6,7 @@ import unicodedata
 from functools import cache
 from pathlib import Path
 
-from regionsvm.data.stamps import stamp_files
+from regionsvm.data.changes import stamp_files
 from regionsvm.data.walk import IMAGE_SUFFIXES, suffix_of, visible_entries, without_suffix
 
 

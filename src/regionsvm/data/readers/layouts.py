@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from regionsvm.data.coco import read_coco
-from regionsvm.data.folders import has_class_folders, read_folders
-from regionsvm.data.listing import Listing, some
-from regionsvm.data.table import read_table
-from regionsvm.data.voc import is_voc_tree, read_voc
+from regionsvm.data.readers.coco import read_coco
+from regionsvm.data.readers.folders import has_class_folders, read_folders
+from regionsvm.data.readers.listing import Listing, some
+from regionsvm.data.readers.table import read_table
+from regionsvm.data.readers.voc import is_voc_tree, read_voc
 from regionsvm.data.walk import is_folder, suffix_of, visible_entries
 from regionsvm.errors import UserError
 

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.markdown import Markdown
 
-from regionsvm.commands.snakemake import run_workflow, show_workflow
+from regionsvm.cli.snakemake import run_workflow, show_workflow
 from regionsvm.errors import UserError
 from regionsvm.files import atomic, copy_file
 from regionsvm.pipeline.run import Run, workflow_folder

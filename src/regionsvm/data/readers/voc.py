@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.data.annotations import image_labels, read_xml
+from regionsvm.data.changes import remembered
 from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
-from regionsvm.data.listing import (
+from regionsvm.data.readers.annotations import image_labels, read_xml
+from regionsvm.data.readers.listing import (
     SPLIT_NAMES,
     Entry,
     Listing,
@@ -17,7 +18,6 @@ from regionsvm.data.listing import (
     some,
     tabulate,
 )
-from regionsvm.data.stamps import remembered
 from regionsvm.data.walk import (
     IMAGE_SUFFIXES,
     find_files,

@@ -1,6 +1,5 @@
 """Telling cheaply whether files or values have changed."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -9,29 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from regionsvm.files import read_json, write_json
-
-
-def digest(*parts: Any) -> str:
-    """Of arrays, and of plain values by their `repr`."""
-    total = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            total.update(f"{part.dtype.str}{part.shape}".encode())
-            total.update(part.tobytes())
-        else:
-            total.update(ascii(part).encode())
-    return total.hexdigest()[:32]
-
-
-def content_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+from regionsvm.files import content_hash, digest, read_json, write_json
 
 
 @cache
 def source_digest(pattern: str = "*.py") -> str:
     """Of the modules in this folder, so that an edit to them voids what they cached."""
-    modules = sorted(Path(__file__).parent.glob(pattern))
+    modules = sorted(Path(__file__).parent.rglob(pattern))
     return content_hash(b"".join(module.read_bytes() for module in modules))
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from regionsvm.data.dataset import POSITIVE
-from regionsvm.data.listing import (
+from regionsvm.data.readers.listing import (
     MAX_IMAGES,
     SPLIT_NAMES,
     Entry,

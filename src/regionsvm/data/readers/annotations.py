@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from regionsvm.data.dataset import DIFFICULT, POSITIVE
-from regionsvm.data.listing import class_name
+from regionsvm.data.readers.listing import class_name
 from regionsvm.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -8,8 +8,8 @@ import numpy as np
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.data.images import read_image
 from regionsvm.errors import UserError
-from regionsvm.figures.text import markdown_table, write_csv
-from regionsvm.files import write_text
+from regionsvm.figures.text import markdown_table
+from regionsvm.files import write_csv, write_text
 from regionsvm.regions.objectness.cues import CUES
 from regionsvm.regions.objectness.fitting import objects_by_row, train_objects
 from regionsvm.regions.objectness.proposer import shipped_proposer

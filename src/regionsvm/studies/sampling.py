@@ -10,11 +10,11 @@ import numpy as np
 from regionsvm.bags import Bags
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Dataset
 from regionsvm.errors import UserError
-from regionsvm.learners.base import Learner, Point, Prediction
 from regionsvm.learners.citation_knn import CitationKnnLearner
 from regionsvm.learners.diverse_density import DiverseDensityLearner
 from regionsvm.learners.knn import KnnLearner
 from regionsvm.learners.naive_bayes import NaiveBayesLearner
+from regionsvm.models.base import Learner, Point, Prediction
 from regionsvm.models.instances import check_count
 from regionsvm.regions.geometry import Geometry
 

@@ -1,1 +1,0 @@
-"""What the command line does. Each command imports only what it needs."""

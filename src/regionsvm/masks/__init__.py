@@ -1,0 +1,3 @@
+"""Pixel masks and boxes, learned from image labels."""
+
+SEGMENTERS: dict[str, str] = {}

@@ -1,13 +1,14 @@
-"""Writing that never leaves half a file under a final name."""
+"""Files: atomic writing, locks, digests, and CSV that a spreadsheet will not run."""
 
 import csv
+import fcntl
 import hashlib
 import json
 import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TextIO
@@ -31,6 +32,24 @@ def atomic(path: Path) -> Iterator[Path]:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that dies with its process. Without `wait`, a taken lock is a BlockingIOError.
+
+    Some network file systems have no locks. Work goes on there, since every write is atomic.
+    """
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(path.open("ab"))
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass
+        yield
 
 
 def write_text(path: Path, text: str) -> None:

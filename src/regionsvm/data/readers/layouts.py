@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from regionsvm.data.readers.coco import read_coco
 from regionsvm.data.readers.folders import has_class_folders, read_folders
-from regionsvm.data.readers.listing import Listing, some
+from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, some
 from regionsvm.data.readers.table import read_table
 from regionsvm.data.readers.voc import is_voc_tree, read_voc
 from regionsvm.data.walk import is_folder, suffix_of, visible_entries
@@ -40,7 +40,7 @@ def recognise(path: Path) -> Source:
     return _file_source(files[0])
 
 
-def read_listing(source: Source, cache: Path) -> Listing:
+def read_listing(source: Source, cache: Path, reading: Reading = DEFAULT_READING) -> Listing:
     match source.layout:
         case "voc":
             return read_voc(source.path, cache)

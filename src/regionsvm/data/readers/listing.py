@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,41 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read labels that could mean several things. This is `labels:` in the settings.
+
+    Parameters
+    ----------
+    columns : tuple of str
+        The columns of a table that hold the labels. By default, the header decides.
+    separator : str
+        What stands between several labels in one cell: "space", "none" or the text itself.
+        With "auto", each of `;`, `,` and `|` does.
+    uncertain : {"stop", "absent", "present", "ignore"}
+        What -1 or an empty cell means in a column where 0 already says no. With "ignore", the
+        image is neither a positive nor a negative of that class.
+    no_class : tuple of str
+        The folders and labels, in any case, that mean that no class is present.
+    """
+
+    columns: tuple[str | int, ...] = ()
+    separator: str = "auto"
+    uncertain: Literal["stop", "absent", "present", "ignore"] = "stop"
+    no_class: tuple[str | int, ...] = (
+        "other",
+        "background",
+        "none",
+        "negative",
+        "normal",
+        "good",
+        "empty",
+    )
+
+
+DEFAULT_READING = Reading()
 
 
 class Entry(NamedTuple):

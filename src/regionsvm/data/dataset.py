@@ -1,4 +1,4 @@
-"""A data set is one table: a row an image, with its split and a label for each class."""
+"""A data set is one table, with one row per image that gives its split and its labels."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +8,8 @@ import numpy as np
 from regionsvm.files import atomic
 
 POSITIVE, DIFFICULT, NEGATIVE = 1, 0, -1
+
+Levels = tuple[float, float]  # the values of a deep image that become black and white
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Dataset:
         Test images have −1. With one fold, val has 0 and train −1.
     labels : (n, n_classes) int8
     annotations : absolute path of the folder of XML files or the COCO file with true boxes, or ""
+    levels : the values that become black and white in images of more than 8 bits per sample,
+        or None if there are no such images
     """
 
     root: Path
@@ -41,6 +45,7 @@ class Dataset:
     folds: np.ndarray
     labels: np.ndarray
     annotations: str = ""
+    levels: Levels | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -53,14 +58,16 @@ class Dataset:
         return self.root / str(self.files[row])
 
     def save(self, path: Path) -> None:
+        fields = {**vars(self), "root": str(self.root), "levels": self.levels or ()}
         with atomic(path) as partial:
-            np.savez_compressed(partial, **{**vars(self), "root": str(self.root)})
+            np.savez_compressed(partial, **fields)
 
     @classmethod
     def load(cls, path: Path) -> "Dataset":
         with np.load(path) as stored:
             fields = dict(stored)
         fields["annotations"] = str(fields["annotations"])
+        fields["levels"] = tuple(fields["levels"].tolist()) or None
         return cls(Path(str(fields.pop("root"))), str(fields.pop("origin")), **fields)
 
 

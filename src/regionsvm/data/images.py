@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from regionsvm.data.dataset import Levels
 from regionsvm.errors import UserError
 
 MAX_PIXELS = 250_000_000
@@ -41,9 +42,18 @@ class ImageError(UserError):
         return f"{self.path}: {self.cause}"
 
 
-def read_image(path: Path, max_side: int = 500) -> np.ndarray:
+def read_image(path: Path, max_side: int = 500, levels: Levels | None = None) -> np.ndarray:
     """Upright RGB uint8 (h, w, 3), scaled down so that no side exceeds `max_side`."""
-    return decode(read_bytes(path), path, max_side)
+    return decode(read_bytes(path), path, max_side, levels)
+
+
+def from_memory(
+    image: Image.Image | np.ndarray, max_side: int, levels: Levels | None = None
+) -> np.ndarray:
+    """As `read_image`, for a PIL image or an array."""
+    file = BytesIO()
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(file, "TIFF")
+    return decode(file.getvalue(), Path("image"), max_side, levels)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -57,7 +67,7 @@ def read_bytes(path: Path) -> bytes:
         raise ImageError(path, f"cannot be read ({error.strerror})") from error
 
 
-def decode(content: bytes, path: Path, max_side: int) -> np.ndarray:
+def decode(content: bytes, path: Path, max_side: int, levels: Levels | None = None) -> np.ndarray:
     """As `read_image`, from the bytes of the file. `path` serves only for messages."""
     return decode_with_shape(content, path, max_side)[0]
 

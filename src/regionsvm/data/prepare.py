@@ -9,7 +9,7 @@ from regionsvm.data.changes import source_digest
 from regionsvm.data.dataset import Dataset
 from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.inventory import Inventory, take_inventory
-from regionsvm.data.places import locate
+from regionsvm.data.places import BUILT_IN, locate
 from regionsvm.data.readers.layouts import read_listing, recognise
 from regionsvm.data.readers.listing import Listing, counted, some
 from regionsvm.data.splits import LEFT_OUT, Division, Memory, Recipe, divide
@@ -17,7 +17,7 @@ from regionsvm.data.summary import class_counts, printable, summarise, usable_cl
 from regionsvm.errors import UserError
 from regionsvm.files import digest, read_json, write_csv, write_json, write_text
 
-__all__ = ["describe", "locate", "prepare"]
+__all__ = ["BUILT_IN", "describe", "locate", "prepare"]
 
 INDEX = Path("work", "index")  # holds the splits once made, so it is not a disposable stage
 _VOC2007_LABELS = "dec333c78fda9fc090a7fbed5dbbfa44"

@@ -16,7 +16,7 @@ from regionsvm.features.dense_sift import DenseSift
 from regionsvm.features.fisher import Fisher
 from regionsvm.features.words import nearest
 from regionsvm.parts import build
-from regionsvm.regions.grid import Grid
+from regionsvm.regions.geometry import Grid
 
 Step = Callable[[np.ndarray], Any]
 

@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 
 from regionsvm.data.prepare import locate, prepare
 from regionsvm.pipeline.run import workflow_folder
-from regionsvm.regions.grid import Grid
+from regionsvm.regions.geometry import Grid
 from regionsvm.settings import grid_points, resolve
 
 PAPER = resolve(workflow_folder() / "config.yaml", {}).experiments["paper"]

@@ -17,9 +17,8 @@ from regionsvm.features.patches import Patches, lattice
 from regionsvm.features.sift import Sift, sift_at
 from regionsvm.features.words import Words, k_means, nearest
 from regionsvm.records import Records, pack_features
-from regionsvm.regions.geometry import Windows
-from regionsvm.regions.graph import colour_graph
-from regionsvm.regions.grid import Grid
+from regionsvm.regions.geometry import Grid, Windows
+from regionsvm.regions.pictures import colour_graph
 
 PHOTOGRAPH = np.ascontiguousarray(data.chelsea()[:296, :448])
 seeded = settings(max_examples=30, deadline=None, derandomize=True)

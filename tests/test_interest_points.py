@@ -4,6 +4,7 @@ import pytest
 
 from regionsvm.errors import UserError
 from regionsvm.features.interest_points import Kaze, Surf
+from regionsvm.parts import checked
 
 pytestmark = pytest.mark.parametrize("kind", [Surf, Kaze])
 
@@ -42,4 +43,4 @@ def test_blank_and_thin_images_keep_the_format(kind, shape):
 
 def test_bad_settings_are_refused(kind):
     with pytest.raises(UserError, match="max_points"):
-        kind(max_points=0)
+        checked(kind, {"max_points": 0})

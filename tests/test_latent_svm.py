@@ -13,7 +13,7 @@ from regionsvm.models.latent_training import LatentTrainer, shared_part
 from regionsvm.models.linear import NotConverged
 from regionsvm.models.solver import Objective
 from regionsvm.models.starts import Starts
-from regionsvm.regions.grid import Grid
+from regionsvm.regions.geometry import Grid
 
 CHAIN = np.array([[0, 1], [1, 2]])
 GRID = Grid().divide(None).neighbours()

@@ -5,12 +5,20 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from regionsvm.errors import UserError
-from regionsvm.regions.objectness import Objectness, cues, sampling
-from regionsvm.regions.objectness.combination import fit_likelihoods, log_ratios
-from regionsvm.regions.objectness.sampling import CELLS
-from regionsvm.regions.objectness.suppression import iou, overlaps, suppress
+from regionsvm.parts import checked
+from regionsvm.regions.objectness import Objectness, cues
+from regionsvm.regions.objectness.proposer import fit_likelihoods, log_ratios
+from regionsvm.regions.objectness.windows import (
+    CELLS,
+    candidates,
+    fit_prior,
+    iou,
+    lattice,
+    overlaps,
+    suppress,
+)
 
-LATTICE = sampling.lattice()
+LATTICE = lattice()
 WINDOWS = LATTICE[[0, -1, *np.random.default_rng(0).integers(len(LATTICE), size=150)]]
 
 
@@ -93,9 +101,7 @@ def test_log_ratios_are_those_of_the_fitted_gaussians():
 
 
 def test_the_prior_peaks_at_the_boxes_and_their_mirror_image():
-    windows, chances = sampling.candidates(
-        sampling.fit_prior(np.tile([0, 19 / 64, 30 / 64, 1], (50, 1)))
-    )
+    windows, chances = candidates(fit_prior(np.tile([0, 19 / 64, 30 / 64, 1], (50, 1))))
     likeliest = windows[np.argsort(-chances)[:2]].tolist()
     assert sorted(likeliest) == [[0, 19, 30, 64], [34, 19, 64, 64]]
 
@@ -143,5 +149,5 @@ def test_any_image_gets_different_windows_in_one_order(shape, levels):
 
 @pytest.mark.parametrize("count", [0, 1001])
 def test_counts_beyond_the_limits_are_refused(count):
-    with pytest.raises(UserError, match="count must be 1 to 1000"):
-        Objectness(count)
+    with pytest.raises(UserError, match="count is"):
+        checked(Objectness, {"count": count})

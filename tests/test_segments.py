@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -12,11 +13,11 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from regionsvm.errors import UserError
+from regionsvm.parts import checked
 from regionsvm.regions.geometry import Partition
-from regionsvm.regions.merging import merge
 from regionsvm.regions.normalised_cuts import NormalisedCuts, affinities, soft_cut
 from regionsvm.regions.pictures import shrink, to_lab
-from regionsvm.regions.superpixels import MAP_PIXELS, Superpixels, slic
+from regionsvm.regions.superpixels import MAP_PIXELS, Superpixels, merge, slic
 
 each_kind = pytest.mark.parametrize("kind", [Superpixels, NormalisedCuts])
 
@@ -101,5 +102,5 @@ def test_threads_do_not_change_the_cut():
 @each_kind
 @pytest.mark.parametrize("count", [0, 5000])
 def test_counts_beyond_the_limits_are_refused(kind, count):
-    with pytest.raises(UserError, match="must be 1 to"):
-        kind(count)
+    with pytest.raises(UserError, match=f"is {count}"):
+        checked(kind, {fields(kind)[0].name: count})

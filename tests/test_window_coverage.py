@@ -9,7 +9,7 @@ from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv
 from regionsvm.regions.objectness.fitting import fit_objectness
-from regionsvm.regions.objectness.suppression import iou
+from regionsvm.regions.objectness.windows import iou
 from regionsvm.studies.coverage import control_windows, covered, write_coverage
 
 SPLITS = np.array(["train"] * 8 + ["test"] * 4)

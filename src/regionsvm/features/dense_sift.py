@@ -6,9 +6,11 @@ is applied a cell at a time, the approximation that VLFeat calls a flat window.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from annotated_types import Ge, Interval
 
 from regionsvm.compiled import compiled
 from regionsvm.features.patches import Patches, random_for
@@ -27,12 +29,12 @@ class DenseSift:
     `root` makes them RootSIFT, and those with a mean gradient under `flat` grey levels are zero.
     """
 
-    patches: int = 8000
-    smallest: float = 16
-    scales: int = 4
-    blur: float = 0.6
+    patches: Annotated[int, Interval(ge=1, le=200_000)] = 8000
+    smallest: Annotated[float, Interval(ge=8, le=1000)] = 16
+    scales: Annotated[int, Interval(ge=1, le=12)] = 4
+    blur: Annotated[float, Interval(ge=0, le=10)] = 0.6
     root: bool = True
-    flat: float = 0.5
+    flat: Annotated[float, Ge(0)] = 0.5
     seed: int = 0
 
     def describe(self, image: np.ndarray) -> Patches:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
+from annotated_types import Interval
 
 from regionsvm.errors import UserError
 from regionsvm.features.dinov2_weights import checksum_of, weights_folder
@@ -24,7 +25,7 @@ class Dinov2:
     """
 
     weights: str = "facebook/dinov2-small"
-    tokens: int = 400
+    tokens: Annotated[int, Interval(ge=1, le=4096)] = 400
     precision: str = "float32"
     checksum: str | None = None
 

@@ -2,8 +2,10 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
 from regionsvm.compiled import compiled
 from regionsvm.features.patches import Patches
@@ -18,10 +20,10 @@ BLOCK = 1024
 class Fisher:
     """PCA to `dimensions`, then a diagonal Gaussian mixture. `position` appends x and y."""
 
-    components: int = 64
-    dimensions: int = 62
+    components: Annotated[int, Interval(ge=1, le=1024)] = 64
+    dimensions: Annotated[int, Interval(ge=1, le=512)] = 62
     position: bool = True
-    iterations: int = 15
+    iterations: Annotated[int, Interval(ge=1, le=1000)] = 15
     seed: int = 0
 
     def fit(self, sample: Patches) -> dict[str, np.ndarray]:

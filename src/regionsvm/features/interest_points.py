@@ -1,12 +1,14 @@
 """Descriptors at detected interest points: SURF, and KAZE where its patent is a concern."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from annotated_types import Ge, Interval
 
-from regionsvm.errors import UserError
 from regionsvm.features.patches import Patches
+from regionsvm.regions.pictures import NeedsContrib, require_contrib
 
 _DIMENSIONS = 64
 # Neither detector has room for its smallest descriptor in a narrower image.
@@ -15,11 +17,7 @@ _NARROWEST = 16
 
 @dataclass(frozen=True)
 class _InterestPoints:
-    max_points: int = 1000
-
-    def __post_init__(self) -> None:
-        if self.max_points < 1:
-            raise UserError(f"max_points must be at least 1, not {self.max_points}")
+    max_points: Annotated[int, Interval(ge=1, le=200_000)] = 1000
 
     def describe(self, image: np.ndarray) -> Patches:
         """Unit-length float32 descriptors of the strongest points, the strongest first."""
@@ -39,7 +37,7 @@ class _InterestPoints:
 class Surf(_InterestPoints):
     """SURF (Bay et al., 2008). Points too near the border for their descriptor are dropped."""
 
-    threshold: float = 0.1
+    threshold: Annotated[float, Ge(0)] = 0.1
 
     def _find(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from mahotas.features.surf import surf
@@ -52,12 +50,13 @@ class Surf(_InterestPoints):
 
 
 @dataclass(frozen=True)
-class Kaze(_InterestPoints):
+class Kaze(_InterestPoints, NeedsContrib):
     """Upright KAZE (Alcantarilla et al., 2012)."""
 
-    threshold: float = 1e-4
+    threshold: Annotated[float, Ge(0)] = 1e-4
 
     def _find(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        require_contrib()
         kaze = cv2.xfeatures2d.KAZE.create(
             upright=True, threshold=self.threshold, nOctaves=3, nOctaveLayers=2
         )

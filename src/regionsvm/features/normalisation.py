@@ -5,23 +5,14 @@ Each normalisation maps (regions, whole), of shapes (n, d) and (d,), to such a p
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Gt, Interval
 
 from regionsvm.errors import UserError
-from regionsvm.records import Record, features_of, pack_features
 
 Pair = tuple[np.ndarray, np.ndarray]
-
-
-def normalise(pooled: Record, normalisation: Any, storage: str) -> Record:
-    """Finish one image. A descriptor's context joins `whole`, after the regions' features."""
-    regions, whole = normalisation.apply(features_of(pooled), pooled["whole"])
-    context = pooled["context"]
-    whole = np.concatenate([whole, context / norms(context)], dtype=np.float32)
-    kept = {name: pooled[name] for name in ("edges", "edge_weights", "geometry")}
-    return pack_features(regions, storage) | kept | {"whole": whole}
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ class SharedRoot:
     vector, with a run a component, this is known as intra-normalisation.
     """
 
-    block: int | None = None
+    block: Annotated[int, Interval(ge=1, le=65_536)] | None = None
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         sizes, whole = np.abs(regions), _root(whole)
@@ -87,7 +78,7 @@ class Chi2Map:
     """Vedaldi and Zisserman's explicit map of the additive χ² kernel, with 2 × steps − 1 values a
     word. Regions take their share of the image's values for each word, so they add up to it."""
 
-    steps: int = 2
+    steps: Annotated[int, Interval(ge=1, le=3)] = 2
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         from sklearn.kernel_approximation import AdditiveChi2Sampler
@@ -105,8 +96,8 @@ class RbfMap:
     The regions do not add up to the image here, so the latent SVM wants `deviations: true`.
     """
 
-    components: int = 4000
-    gamma: float = 0.5
+    components: Annotated[int, Interval(ge=1, le=65_536)] = 4000
+    gamma: Annotated[float, Gt(0)] = 0.5
     seed: int = 0
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:

@@ -6,9 +6,11 @@ a third of OpenCV's time.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from annotated_types import Interval
 
 from regionsvm.compiled import compiled
 from regionsvm.features.dense_sift import CELLS, ORIENTATIONS, gradients, normalised
@@ -22,10 +24,10 @@ NARROWEST = 12  # a patch is read from the smallest octave in which it has this 
 class Sift:
     """Upright patches whose widths are log-uniform from `smallest` to `largest` pixels."""
 
-    patches: int = 1000
-    smallest: float = 16
-    largest: float = 45
-    blur: float = 0.7
+    patches: Annotated[int, Interval(ge=1, le=200_000)] = 1000
+    smallest: Annotated[float, Interval(ge=4, le=1000)] = 16
+    largest: Annotated[float, Interval(ge=4, le=1000)] = 45
+    blur: Annotated[float, Interval(gt=0, le=10)] = 0.7
     seed: int = 0
 
     def describe(self, image: np.ndarray) -> Patches:

@@ -5,8 +5,10 @@ nearest word is the same whatever BLAS does with threads and batches.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 from scipy import sparse
 
 from regionsvm.features.patches import Patches
@@ -21,9 +23,9 @@ BLOCK = 512  # descriptors a product, so that it is searched while still in the 
 class Words:
     """A k-means codebook, after PCA to `dimensions` if that is given."""
 
-    size: int = 1000
-    dimensions: int | None = None
-    iterations: int = 10
+    size: Annotated[int, Interval(ge=2, le=65_536)] = 1000
+    dimensions: Annotated[int, Interval(ge=1, le=4096)] | None = None
+    iterations: Annotated[int, Interval(ge=1, le=1000)] = 10
     seed: int = 0
 
     def fit(self, sample: Patches) -> dict[str, np.ndarray]:

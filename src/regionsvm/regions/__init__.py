@@ -1,7 +1,7 @@
 """Ways to cut an image into regions."""
 
 REGIONS = {
-    "grid": "regionsvm.regions.grid:Grid",
+    "grid": "regionsvm.regions.geometry:Grid",
     "normalised_cuts": "regionsvm.regions.normalised_cuts:NormalisedCuts",
     "superpixels": "regionsvm.regions.superpixels:Superpixels",
     "objectness": "regionsvm.regions.objectness:Objectness",

@@ -5,8 +5,14 @@ fits the image at any size.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
+
+from regionsvm.errors import UserError
+
+MAX_REGIONS = 1024
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,31 @@ class Windows:
 
 
 Geometry = Partition | Windows
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The paper's regions, which are equal rectangles.
+
+    Parameters
+    ----------
+    rows, columns : int
+        Their product is at most 1,024.
+    """
+
+    rows: Annotated[int, Interval(ge=1, le=60)] = 5
+    columns: Annotated[int, Interval(ge=1, le=60)] = 5
+
+    def __post_init__(self) -> None:
+        if self.rows * self.columns > MAX_REGIONS:
+            raise UserError(
+                f"A grid of {self.rows} rows and {self.columns} columns is too fine: "
+                f"the limit is {MAX_REGIONS} regions per image."
+            )
+
+    def divide(self, image: np.ndarray) -> Partition:
+        cells = np.arange(self.rows * self.columns, dtype=np.int16)
+        return Partition(cells.reshape(self.rows, self.columns))
 
 
 def geometry_of(array: np.ndarray) -> Geometry:

@@ -1,18 +1,17 @@
 """Multiclass normalised cuts (Yu and Shi, 2003) on a graph of superpixels."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import scipy.linalg
+from annotated_types import Interval
 from threadpoolctl import ThreadpoolController
 
-from regionsvm.errors import UserError
 from regionsvm.regions.geometry import Partition
-from regionsvm.regions.merging import merge, region_means
-from regionsvm.regions.pictures import shrink, to_lab
-from regionsvm.regions.superpixels import MAP_PIXELS, slic
+from regionsvm.regions.pictures import NeedsContrib, shrink, to_lab
+from regionsvm.regions.superpixels import MAP_PIXELS, merge, region_means, slic
 
-MAX_SEGMENTS = 100
 _NODES_A_SEGMENT = 8
 _FEWEST_NODES = 128
 # Without a floor, every small patch of a vivid colour would take a segment.
@@ -22,16 +21,10 @@ _THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
-class NormalisedCuts:
+class NormalisedCuts(NeedsContrib):
     """Exactly `segments` connected regions, or one a pixel if the image has fewer pixels."""
 
-    segments: int = 16
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.segments <= MAX_SEGMENTS:
-            raise UserError(
-                f"normalised_cuts: segments must be 1 to {MAX_SEGMENTS}, not {self.segments}"
-            )
+    segments: Annotated[int, Interval(ge=1, le=100)] = 16
 
     def divide(self, image: np.ndarray) -> Partition:
         lab = to_lab(shrink(image, MAP_PIXELS))

@@ -1,18 +1,19 @@
 """SLIC superpixels (Achanta et al.), merged to an exact number."""
 
+import heapq
+import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from annotated_types import Interval
 
-from regionsvm.errors import UserError
 from regionsvm.regions.geometry import Partition
-from regionsvm.regions.merging import merge, region_means
-from regionsvm.regions.pictures import shrink, to_lab
+from regionsvm.regions.pictures import NeedsContrib, require_contrib, shrink, to_lab
 
 # A label map is stored for every image, so it is kept small.
 MAP_PIXELS = 160 * 120
-MAX_SUPERPIXELS = 1000
 # Coarser pieces would cross edges that merging cannot bring back.
 _FEWEST_PIECES = 50
 _COMPACTNESS = 15.0
@@ -20,14 +21,10 @@ _ITERATIONS = 5
 
 
 @dataclass(frozen=True)
-class Superpixels:
+class Superpixels(NeedsContrib):
     """Exactly `count` connected regions, or one a pixel if the image has fewer pixels."""
 
-    count: int = 50
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.count <= MAX_SUPERPIXELS:
-            raise UserError(f"superpixels: count must be 1 to {MAX_SUPERPIXELS}, not {self.count}")
+    count: Annotated[int, Interval(ge=1, le=1000)] = 50
 
     def divide(self, image: np.ndarray) -> Partition:
         lab = to_lab(shrink(image, MAP_PIXELS))
@@ -37,6 +34,7 @@ class Superpixels:
 
 def slic(lab: np.ndarray, at_least: int) -> Partition:
     """Connected superpixels: somewhat more than `at_least`, or else single pixels."""
+    require_contrib()
     height, width = lab.shape[:2]
     # SLIC loses some of its seeds, and OpenCV's crashes on a spacing wider than the image.
     widest = min(int((height * width / (1.3 * at_least)) ** 0.5), height, width)
@@ -48,3 +46,54 @@ def slic(lab: np.ndarray, at_least: int) -> Partition:
         if labels.max() + 1 >= at_least:
             return Partition(labels.astype(np.int16))
     return Partition(np.arange(height * width, dtype=np.int16).reshape(height, width))
+
+
+def region_means(partition: Partition, picture: np.ndarray) -> np.ndarray:
+    """(n_regions, n_channels) means of a picture that has the partition's resolution."""
+    labels = partition.array.ravel()
+    sums = [np.bincount(labels, channel) for channel in picture.reshape(len(labels), -1).T]
+    return np.column_stack(sums) / np.bincount(labels)[:, None]
+
+
+def merge(partition: Partition, features: np.ndarray, count: int) -> Partition:
+    """Join the two neighbours that add least to the pixels' variance, until `count` are left.
+
+    `features` has a row a region, which stands for each of its pixels.
+    """
+    means = features.tolist()
+    areas = np.bincount(partition.array.ravel()).tolist()
+    parents = list(range(len(areas)))
+    neighbours: list[set[int]] = [set() for _ in areas]
+
+    def offer(a: int, b: int) -> tuple[float, int, int, int]:
+        # Where colours are equal the smallest pair goes first, so a blank image is cut evenly.
+        weight = areas[a] * areas[b] / (areas[a] + areas[b])
+        return weight * math.dist(means[a], means[b]) ** 2, areas[a] + areas[b], a, b
+
+    offers = []
+    for a, b in partition.neighbours().tolist():
+        neighbours[a].add(b)
+        neighbours[b].add(a)
+        offers.append(offer(a, b))
+    heapq.heapify(offers)
+
+    left = len(areas)
+    while left > count:
+        _, area, a, b = heapq.heappop(offers)
+        if parents[a] != a or parents[b] != b:
+            continue
+        union = parents[a] = parents[b] = len(parents)
+        share = areas[b] / area
+        parents.append(union)
+        areas.append(area)
+        means.append([x + share * (y - x) for x, y in zip(means[a], means[b], strict=True)])
+        neighbours.append({n for n in neighbours[a] | neighbours[b] if parents[n] == n})
+        for neighbour in neighbours[union]:
+            neighbours[neighbour].add(union)
+            heapq.heappush(offers, offer(neighbour, union))
+        left -= 1
+
+    for node in reversed(range(len(parents))):
+        parents[node] = parents[parents[node]]
+    numbers = np.unique(parents, return_inverse=True)[1]
+    return Partition(numbers.astype(np.int16)[partition.array])

@@ -13,8 +13,14 @@ from regionsvm.files import write_csv, write_text
 from regionsvm.regions.objectness.cues import CUES
 from regionsvm.regions.objectness.fitting import objects_by_row, train_objects
 from regionsvm.regions.objectness.proposer import shipped_proposer
-from regionsvm.regions.objectness.sampling import CELLS, lattice, with_mirror_images
-from regionsvm.regions.objectness.suppression import iou, overlaps, suppress
+from regionsvm.regions.objectness.windows import (
+    CELLS,
+    iou,
+    lattice,
+    overlaps,
+    suppress,
+    with_mirror_images,
+)
 
 COUNTS = (10, 100, 1000)
 COVERED_IOU = 0.5

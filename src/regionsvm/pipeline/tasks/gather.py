@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from regionsvm.features.normalisation import normalise
+from regionsvm.encoder import normalise
 from regionsvm.parts import Spec, build
 from regionsvm.records import Records
 

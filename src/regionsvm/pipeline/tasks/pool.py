@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from regionsvm.encoder import Pooler
 from regionsvm.features.patches import Patches
-from regionsvm.features.pooler import Pooler
 from regionsvm.parts import Spec
 from regionsvm.pipeline.shards import Shard, images_of
 from regionsvm.records import Record, Records, load_arrays

@@ -1,24 +1,20 @@
 """Windows that are likely to hold an object of any class (Alexe, Deselaers and Ferrari, 2010)."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Interval
 
-from regionsvm.errors import UserError
 from regionsvm.regions.geometry import Windows
-
-MAX_WINDOWS = 1000
+from regionsvm.regions.pictures import NeedsContrib
 
 
 @dataclass(frozen=True)
-class Objectness:
+class Objectness(NeedsContrib):
     """The best `count` windows, the best first. Its numbers were fitted to VOC train boxes."""
 
-    count: int = 10
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.count <= MAX_WINDOWS:
-            raise UserError(f"objectness: count must be 1 to {MAX_WINDOWS}, not {self.count}")
+    count: Annotated[int, Interval(ge=1, le=1000)] = 10
 
     def divide(self, image: np.ndarray) -> Windows:
         # Reading settings need not wait for Numba.

@@ -8,9 +8,8 @@ import cv2
 import numpy as np
 
 from regionsvm.compiled import compiled
-from regionsvm.regions.objectness.sampling import CELLS
-from regionsvm.regions.objectness.suppression import areas
-from regionsvm.regions.pictures import to_lab
+from regionsvm.regions.objectness.windows import CELLS, areas
+from regionsvm.regions.pictures import require_contrib, to_lab
 
 CUES = ("saliency", "colour_contrast", "edge_density", "straddling")
 
@@ -23,6 +22,7 @@ _OUTER_RING, _INNER_RING = 0.12, 0.1  # thickness, as shares of the window's sid
 
 def measure(image: np.ndarray, windows: np.ndarray) -> np.ndarray:
     """(n_windows, 4) cues of an RGB image, in the order of `CUES`."""
+    require_contrib()
     fine = cv2.resize(image, (3 * CELLS, 3 * CELLS), interpolation=cv2.INTER_AREA)
     coarse = cv2.resize(image, (2 * CELLS, 2 * CELLS), interpolation=cv2.INTER_AREA)
     lab = to_lab(coarse)

@@ -8,10 +8,9 @@ import numpy as np
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.data.images import read_image
 from regionsvm.errors import UserError
-from regionsvm.regions.objectness.combination import bands_of, fit_likelihoods
 from regionsvm.regions.objectness.cues import measure
-from regionsvm.regions.objectness.sampling import CELLS, candidates, fit_prior
-from regionsvm.regions.objectness.suppression import iou
+from regionsvm.regions.objectness.proposer import bands_of, fit_likelihoods
+from regionsvm.regions.objectness.windows import CELLS, candidates, fit_prior, iou
 
 _BACKGROUND_WINDOWS = 200  # an image
 _OBJECT_IOU = 0.55

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
+from regionsvm.cli import predict
 from regionsvm.errors import UserError
 
 
@@ -62,18 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     train = command("train", "benchmark:train", "train a model, score it and save it", data)
     train.add_argument("--output", type=Path, required=True, metavar="MODEL")
     train.add_argument("--experiment", metavar="NAME", help="default: the best that is installed")
-    predict = command("predict", "predict:predict", "apply a saved model to images", cores)
-    predict.add_argument("model", type=Path, metavar="MODEL")
-    predict.add_argument("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
-    predict.add_argument("--output", type=Path, metavar="CSV", help="default: standard output")
-    predict.add_argument(
-        "--masks", type=Path, metavar="DIR", help="draw each class that is present"
-    )
-    predict.add_argument(
-        "--best", action="store_true", help="one row an image, with its best class"
-    )
-    predict.add_argument(
-        "--trust", action="store_true", help="let the model run its author's own code"
+    predict.add_arguments(
+        command("predict", "predict:predict", "apply a saved model to images", cores)
     )
     compare = command(
         "compare", "compare:compare", "check a finished run against the reference results"

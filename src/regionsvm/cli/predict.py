@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -29,6 +29,16 @@ class Entry(NamedTuple):
 
 
 Batch = tuple[list[list[Any]], list[str]]  # rows, and what was wrong with the other images
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL")
+    add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    add("--output", type=Path, metavar="CSV", help="default: standard output")
+    add("--masks", type=Path, metavar="DIR", help="draw each class that is present")
+    add("--best", action="store_true", help="one row per image, with its best class")
+    add("--trust", action="store_true", help="let the model run its author's own code")
 
 
 def predict(options: Namespace) -> int:

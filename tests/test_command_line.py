@@ -87,7 +87,7 @@ def with_header(model, path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(format=2), "later release"),
+        (lambda header: header.update(format=3), "later release"),
         (lambda header: header.update(model={"kind": "builtins:print"}), "--trust"),
         (lambda header: header["encoder"].update(coder={"kind": "builtins:print"}), "--trust"),
         (lambda header: header["encoder"].update(coder="builtins:print"), "Cannot set up"),

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from regionsvm.models.base import Point, Prediction, State
 from regionsvm.parts import Spec, build
 from regionsvm.records import load_arrays, save_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,14 @@ class ModelFile:
     chosen: Point
     vocabulary: State
     states: list[State]
+    segmenter: Spec | None = None
+    segmenter_state: State = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         header = {"format": FORMAT_VERSION, **vars(self), "states": len(self.states)}
         parts = {str(number): state for number, state in enumerate(self.states)}
         parts["vocabulary"] = header.pop("vocabulary")
+        parts["segmenter"] = header.pop("segmenter_state")
         arrays = {f"{part}/{k}": v for part, state in parts.items() for k, v in state.items()}
         save_arrays(
             path, {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
@@ -48,7 +51,9 @@ class ModelFile:
             arrays = load_arrays(path)
             header = json.loads(arrays.pop("header").tobytes())
             version = header.pop("format")
-            if version != FORMAT_VERSION:
+            if version == 1:
+                header["encoder"]["levels"] = None
+            elif version != FORMAT_VERSION:
                 raise UserError(
                     f"{path} has format {version}, from a later release. Upgrade regionsvm."
                 )
@@ -57,7 +62,11 @@ class ModelFile:
                 part, name = key.split("/")
                 parts.setdefault(part, {})[name] = array
             header["states"] = [parts[str(number)] for number in range(header["states"])]
-            return cls(**header, vocabulary=parts.get("vocabulary", {}))
+            return cls(
+                **header,
+                vocabulary=parts.get("vocabulary", {}),
+                segmenter_state=parts.get("segmenter", {}),
+            )
         except UserError:
             raise
         except OSError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from harness import Comparison, Options, snakemake, timed_command
 
-from regionsvm.figures.estimates import read_estimates
+from regionsvm.figures.tables import read_estimates
 
 
 def comparisons(options: Options) -> Iterator[Comparison]:
@@ -20,7 +20,7 @@ def comparisons(options: Options) -> Iterator[Comparison]:
         sys.executable, stock, options.data, options.scratch / "stock", options.cores
     )
     maps = {model: float(value) for model, value in map(str.split, printed.splitlines())}
-    estimates = read_estimates(next(results.glob("*/paper")))
+    estimates = read_estimates(next(results.glob("*/paper/uncertainty.csv")))
     yield Comparison(
         "JPEGs to Table 1, `paper`",
         "stock parts",

@@ -7,7 +7,7 @@ import sys
 import pytest
 from project import ROOT
 
-from regionsvm.figures.estimates import read_estimates
+from regionsvm.figures.tables import read_estimates
 from regionsvm.figures.text import read_csv
 
 MINI = ROOT.parent / "shared" / "data" / "voc2007-mini"
@@ -37,7 +37,7 @@ def test_the_demo_runs_from_the_wheel(regionsvm, tmp_path):
     assert "Synthetic" in regionsvm("demo", cwd=tmp_path)
     assert list(regionsvm.site.rglob("solver.*.nbi")), "the checkout's code ran, not the wheel's"
     demo = tmp_path / "results" / "demo"
-    maps = {key: row.map for key, row in read_estimates(demo / "tuned").items()}
+    maps = {key: row.map for key, row in read_estimates(demo / "tuned/uncertainty.csv").items()}
     assert 60 < maps["bow_svm", ""] < maps["rblsvm", ""] < 100
     pointing = [
         float(row["pointing"])
@@ -58,7 +58,7 @@ def test_the_paper_experiment_learns_from_real_photographs(regionsvm, tmp_path):
     words = ["benchmark", MINI, "--run", "paper", "--settings", "few_jobs.yaml"]
     regionsvm(*words, "--", "table1", "figure1", cwd=tmp_path)
     (paper,) = tmp_path.glob("results/*/paper")
-    estimates = read_estimates(paper)
+    estimates = read_estimates(paper / "uncertainty.csv")
     assert estimates["bow_svm", ""].classes == 20
     assert min(estimates[model, ""].map for model in ("bow_svm", "rblsvm")) > 20  # chance is 11
     assert "published" not in (paper / "table1.md").read_text()

@@ -13,13 +13,13 @@ from regionsvm.bags import offsets_of
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
-from regionsvm.figures import localisation, mistakes, published
-from regionsvm.figures.curves import write_curves
+from regionsvm.figures import diagnostics, published
+from regionsvm.figures.ablations import write_ablations
+from regionsvm.figures.canvas import masked
 from regionsvm.figures.figure1 import pick_examples, write_figure1
-from regionsvm.figures.masks import masked
-from regionsvm.figures.scores import write_scores
-from regionsvm.figures.summary import write_ablations, write_seeds, write_summary
-from regionsvm.figures.table1 import write_table1
+from regionsvm.figures.localisation import write_localisation
+from regionsvm.figures.summary import write_page, write_seeds, write_summary
+from regionsvm.figures.tables import write_scores, write_table1
 from regionsvm.figures.text import read_csv, safe_name
 from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
@@ -56,16 +56,36 @@ def made_up(root, classes=AWKWARD, origin="user", skills=SKILLS, seed=0):
     return Outcome("<b>", test, models, offsets, geometries)
 
 
+def both(stem):
+    return {"csv": stem.with_suffix(".csv"), "markdown": stem.with_suffix(".md")}
+
+
 def write_tables(outcome, folder):
-    write_table1(outcome, folder, 50, seed=0)
-    localisation.write_localisation(outcome, folder)
+    others = {name: folder / f"{name}.csv" for name in ("uncertainty", "thresholds")}
+    write_table1(outcome, 50, 0, **both(folder / "table1"), latex=folder / "table1.tex", **others)
+    write_localisation(outcome, **both(folder / "localisation"))
     return folder
+
+
+def write_pictures(outcome, folder):
+    write_figure1(outcome, [], [], png=folder / "figure1.png", pdf=folder / "figure1.pdf")
+    curves = {name: folder / f"{name}.png" for name in ("precision_recall", "convergence")}
+    diagnostics.write_curves(outcome, **curves)
+    diagnostics.write_mistakes(outcome, next(iter(outcome.models)), page=folder / "mistakes.html")
+
+
+def summarise(folders, origin, folder):
+    files = {
+        kind: {name: path / f"{kind}.csv" for name, path in folders.items()}
+        for kind in ("uncertainty", "localisation")
+    }
+    write_summary(origin, **files, segmentation={}, **both(folder / "summary"))
 
 
 def test_table1_follows_from_the_written_scores(tmp_path):
     outcome = made_up(tmp_path)
-    write_scores(outcome, tmp_path)
-    write_table1(outcome, tmp_path, 50, seed=0)
+    write_scores(outcome, csv=tmp_path / "scores.csv", voc_results=tmp_path / "voc_results")
+    write_tables(outcome, tmp_path)
     written, table = read_csv(tmp_path / "scores.csv"), read_csv(tmp_path / "table1.csv")
     assert list(table[0]) == ["model", "class", "ap", "ap_voc07", "C", "starts"]
     assert len(table) == len(read_csv(tmp_path / "thresholds.csv")) == 12
@@ -85,12 +105,13 @@ def test_table1_follows_from_the_written_scores(tmp_path):
 def test_published_rows_stand_only_beside_the_full_voc(tmp_path, origin):
     skills = {"bow_svm": 0, "rblsvm": 9, "other": 0}
     write_tables(made_up(tmp_path, published.CLASSES, origin, skills), tmp_path)
-    write_summary({"paper": tmp_path}, origin, tmp_path)
+    summarise({"paper": tmp_path}, origin, tmp_path)
     for name in ("table1.md", "table1.tex", "summary.md"):
         text = (tmp_path / name).read_text("utf-8")
         assert ("published" in text, "Synthetic" in text) == (origin == "voc2007", origin == "demo")
     table = (tmp_path / "table1.md").read_text("utf-8")
-    assert "mi_svm" not in table
+    assert "| BoW-SVM |" in table
+    assert "miSVM" not in table
     assert re.findall(r"\*\*(.*?)\*\*", table) == ["100.0"] * 22
 
 
@@ -102,7 +123,7 @@ def test_the_published_figures_agree_with_their_printed_means():
 def test_a_class_without_positives_is_named_and_left_out(tmp_path):
     outcome = made_up(tmp_path, [f"c{k}" for k in range(45)])
     outcome.test.labels[:, 1] = -1
-    write_table1(outcome, tmp_path, 20, seed=0)
+    write_tables(outcome, tmp_path)
     aps = [row["ap"] for row in read_csv(tmp_path / "table1.csv") if row["model"] == "bow_svm"]
     assert aps.pop(1) == ""
     mean = np.mean([float(ap) for ap in aps])
@@ -116,9 +137,7 @@ def test_equal_outcomes_give_equal_bytes_without_dates(tmp_path):
     outcome = made_up(tmp_path, AWKWARD[2:])
     for folder in (tmp_path / "a", tmp_path / "b"):
         write_tables(outcome, folder)
-        write_figure1(outcome, folder, [], [])
-        write_curves(outcome, folder)
-        mistakes.write_mistakes(outcome, folder, "rblsvm")
+        write_pictures(outcome, folder)
     first, second = ({f.name: f.read_bytes() for f in (tmp_path / x).iterdir()} for x in "ab")
     assert len(first) == 12
     assert first == second
@@ -128,8 +147,7 @@ def test_equal_outcomes_give_equal_bytes_without_dates(tmp_path):
 
 def test_one_class_and_one_whole_image_model_still_give_every_picture(tmp_path):
     outcome = made_up(tmp_path, ["cat"], skills={"bow_svm": 1})
-    write_figure1(outcome, write_tables(outcome, tmp_path / "out"), [], [])
-    write_curves(outcome, tmp_path / "out")
+    write_pictures(outcome, write_tables(outcome, tmp_path / "out"))
     assert len(list((tmp_path / "out").glob("*.png"))) == 3
 
 
@@ -154,9 +172,9 @@ def test_figure1_picks_bird_the_best_classes_and_their_best_positives(tmp_path):
 
 
 def test_the_page_of_mistakes_is_escaped_and_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(mistakes, "_MOST_PICTURES", 4)
+    monkeypatch.setattr(diagnostics, "_MOST_PICTURES", 4)
     outcome = made_up(tmp_path, skills={"<b>": -3})
-    mistakes.write_mistakes(outcome, tmp_path, "<b>")
+    diagnostics.write_mistakes(outcome, "<b>", page=tmp_path / "mistakes.html")
     page = (tmp_path / "mistakes.html").read_text("utf-8")
     assert not re.search("<[bi]>", page)
     assert {html.unescape(name) for name in re.findall("<h2>(.*)</h2>", page)} == set(AWKWARD)
@@ -173,7 +191,7 @@ def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):
     )
     prediction = outcome.models["rblsvm"].prediction
     prediction.evidence[:2, 0], prediction.figure[:2, 0] = [1, 0], [True, False]
-    write_summary({"one": write_tables(replace(outcome, test=test), tmp_path)}, "user", tmp_path)
+    summarise({"one": write_tables(replace(outcome, test=test), tmp_path)}, "user", tmp_path)
     rows = read_csv(tmp_path / "localisation.csv")
     assert [row["model"] for row in rows] == ["rblsvm", "centre", "whole_image"]
     assert list(rows[0].values()) == ["rblsvm", "cat", "100.0", "100.0", "", "50.0"]
@@ -187,13 +205,28 @@ def test_tables_over_experiments_repeat_each_experiments_figures(tmp_path):
         for row in read_csv(folder / "table1.csv"):
             means[row["model"]][n] += float(row["ap"]) / len(AWKWARD)
     gains = np.subtract(means["rblsvm"], means["bow_svm"])
-    write_summary({f"={n}": folder for n, folder in runs.items()}, "user", tmp_path)
-    write_ablations([("$x^$", f"={n}", folder) for n, folder in runs.items()], "voc2007", tmp_path)
+    summarise({f"={n}": folder for n, folder in runs.items()}, "user", tmp_path)
+    files = {n: folder / "uncertainty.csv" for n, folder in runs.items()}
+    variants, stem = [("$x^$", f"={n}", file) for n, file in files.items()], tmp_path / "ablations"
+    write_ablations("voc2007", uncertainty=variants, **both(stem), png=stem.with_suffix(".png"))
     for name in ("summary.csv", "ablations.csv"):
         rows = [row for row in read_csv(tmp_path / name) if row["model"] == "rblsvm"]
         assert [float(row["gain"]) for row in rows] == pytest.approx(gains)
         assert [float(row["val_map"]) for row in rows] == [15] * 3
-    write_seeds(runs, tmp_path)
+    write_seeds(uncertainty=files, **both(tmp_path / "seeds"))
     row, maps = read_csv(tmp_path / "seeds.csv")[0], means["bow_svm"]
     expected = [np.mean(maps), np.std(maps, ddof=1), min(maps), max(maps), *maps]
     assert [float(cell) for cell in [*row.values()][2:]] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("saved", ["=<b>", "NA", "1"])
+def test_the_page_shows_the_saved_models_thresholds_with_names_as_text(tmp_path, saved):
+    write_tables(made_up(tmp_path, skills={saved: 9, "2": -9}), tmp_path)
+    manifest = {"settings": {"export": saved}, "cost": {}, "data": {}, "code": {}, "libraries": {}}
+    inputs = {"tables": [tmp_path / "table1.md"], "thresholds": tmp_path / "thresholds.csv"}
+    write_page(manifest, **inputs, page=tmp_path / "tables.html")
+    page = (tmp_path / "tables.html").read_text("utf-8")
+    assert "<b>" not in page
+    cells = re.findall("<td[^>]*>(.*)</td>", page.partition("The saved model")[2])
+    expected = [cell for name in AWKWARD for cell in (name, *["100.0"] * 3)]
+    assert [html.unescape(cell) for cell in cells] == expected

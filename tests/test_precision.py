@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
-from regionsvm.evaluation.metrics import mistakes, precision_recall_f1
 from regionsvm.evaluation.precision import (
     average_precision,
     average_precision_voc07,
     best_f1_threshold,
+    mistakes,
+    precision_recall_f1,
 )
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None)

@@ -7,10 +7,16 @@ from PIL import Image
 from regionsvm.bags import Bags
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
-from regionsvm.figures.sampling_table import write_tables
 from regionsvm.figures.text import read_csv
 from regionsvm.regions.geometry import Windows
-from regionsvm.studies.sampling import Sampling, draw, run_class, write_protocol
+from regionsvm.studies.sampling import (
+    Sampling,
+    draw,
+    run_class,
+    run_protocol,
+    write_pictures,
+    write_tables,
+)
 
 WINDOWS = Windows(np.float32([[0.1, 0.1, 0.5, 0.6], [0.4, 0.3, 1, 0.9], [0, 0.5, 0.3, 1]]))
 SMALL = Sampling(repeats=3, train_size=12, test_size=6, starts=3)
@@ -59,7 +65,9 @@ def test_folds_take_turns_at_being_val(data):
 
 @pytest.mark.parametrize("origin", ["user", "voc2007"])
 def test_the_table_follows_from_the_accuracies(data, tmp_path, origin):
-    write_tables([run_class(1, *data, SMALL)], origin, "euclidean", tmp_path)
+    files = {"csv": "table.csv", "markdown": "table.md", "accuracies": "accuracies.csv"}
+    paths = {key: tmp_path / name for key, name in files.items()}
+    write_tables([run_class(1, *data, SMALL)], origin, "euclidean", **paths)
     rows = {row["model"]: row for row in read_csv(tmp_path / "table.csv")}
     cells = [row for row in read_csv(tmp_path / "accuracies.csv") if row["model"] == "citation_knn"]
     val, test = (np.reshape([float(c[s]) for c in cells], (3, 100)) for s in ("val", "test"))
@@ -76,14 +84,19 @@ def test_the_table_follows_from_the_accuracies(data, tmp_path, origin):
 
 def test_only_the_photographs_folder_shows_images(data, tmp_path):
     settings = replace(SMALL, classes=["=$x$/y"], repeats=1, test_size=3)
-    write_protocol(*data, [WINDOWS] * 40, settings, tmp_path / "out")
-    names = {path.name for path in (tmp_path / "out").iterdir()} - {"photographs"}
-    assert names == {"table.csv", "table.md", "accuracies.csv", "ribbons.png", "ribbons.pdf"}
+    files = {
+        "ribbons_png": "ribbons.png",
+        "ribbons_pdf": "ribbons.pdf",
+        "photographs": "photographs",
+    }
+    paths = {key: tmp_path / "out" / name for key, name in files.items()}
+    write_pictures(run_protocol(*data, settings), *data[2:], [WINDOWS] * 40, **paths)
+    assert set((tmp_path / "out").iterdir()) == set(paths.values())
     kinds = {path.stem.split("-")[-1] for path in (tmp_path / "out" / "photographs").iterdir()}
     assert kinds == {"right", "wrong", "windows"}
 
 
 @pytest.mark.parametrize("name", ["rare", "buildings"])
-def test_a_class_that_cannot_be_sampled_is_refused(data, tmp_path, name):
+def test_a_class_that_cannot_be_sampled_is_refused(data, name):
     with pytest.raises(UserError, match=f"Cannot sample '{name}'.*'car'"):
-        write_protocol(*data, [], Sampling(classes=[name]), tmp_path / "out")
+        run_protocol(*data, Sampling(classes=[name]))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from regionsvm.evaluation.metrics import class_aps
+from regionsvm.evaluation.precision import class_aps
 from regionsvm.evaluation.uncertainty import bootstrap, estimate
 
 

@@ -54,7 +54,11 @@ def test_shards_add_up_to_the_table(planted, tmp_path):
     control = np.tile([0, 0, 0.01, 0.01], (1000, 1))
     control[[9, 10, 999]] = boxes.corners[8:11]
     shards = [covered(rows, boxes, control) for rows in (dataset[8:9], dataset[9:], dataset[:0])]
-    write_coverage(json.loads(json.dumps(shards)), tmp_path)
+    write_coverage(
+        json.loads(json.dumps(shards)),
+        csv=tmp_path / "coverage.csv",
+        markdown=tmp_path / "coverage.md",
+    )
     rows = read_csv(tmp_path / "coverage.csv")
     percent = {(row["ranking"], int(row["windows"])): float(row["percent"]) for row in rows}
     assert [percent["control", count] for count in (10, 100, 1000)] == [33.33, 66.67, 100]
@@ -70,4 +74,4 @@ def test_missing_boxes_are_refused(planted, tmp_path):
     with pytest.raises(UserError, match="no train image"):
         fit_objectness(dataset[8:], boxes)
     with pytest.raises(UserError, match="no test image"):
-        write_coverage([], tmp_path)
+        write_coverage([], csv=tmp_path / "a", markdown=tmp_path / "b")

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from regionsvm.errors import UserError
-from regionsvm.figures.estimates import read_estimates
+from regionsvm.figures.tables import read_estimates
 from regionsvm.files import read_json
 from regionsvm.pipeline.run import workflow_folder
 
@@ -20,7 +20,7 @@ def compare(options: Namespace) -> int:
         folders = reference / name, options.folder / name
         if len({read_json(f / "manifest.json")["data"]["digest"] for f in folders}) > 1:
             raise UserError(f"{folders[1]} was made from other data than {folders[0]}.")
-        expected, found = map(read_estimates, folders)
+        expected, found = (read_estimates(folder / "uncertainty.csv") for folder in folders)
         for key, estimate in expected.items():
             if not estimate.baseline:
                 value = found[key].map if key in found else float("nan")

@@ -1,1 +1,1 @@
-"""Average precision, model selection, uncertainty and localisation."""
+"""The measures of scores, regions and masks. This package computes numbers and writes no file."""

@@ -1,13 +1,17 @@
 """What a finished experiment hands to its tables and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regionsvm.data.dataset import Dataset
 from regionsvm.models.base import Point, Prediction
 from regionsvm.regions.geometry import Geometry
+
+if TYPE_CHECKING:  # the tables have no use for OpenCV
+    from regionsvm.masks.segmentation import Segmentation
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Outcome:
     """An experiment's results. `test` holds the test images only, in the order of the scores.
 
     Image m owns rows `offsets[m]:offsets[m + 1]` of each prediction's `evidence` and `figure`,
-    and `geometries[m]` says where they lie.
+    and `geometries[m]` says where they lie. An experiment with a segmenter also has `segment`,
+    which takes an image's row and a class's number, and finds that class in that image.
     """
 
     experiment: str
@@ -43,3 +48,8 @@ class Outcome:
     models: dict[str, ModelOutcome]
     offsets: np.ndarray
     geometries: Sequence[Geometry]
+    segment: Callable[[int, int], "Segmentation"] | None = None
+
+    def regions(self, row: int) -> slice:
+        """The rows of `evidence` and `figure` that belong to an image."""
+        return slice(self.offsets[row], self.offsets[row + 1])

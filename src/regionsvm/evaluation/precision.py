@@ -1,8 +1,11 @@
 """Average precision, as the paper and as VOC 2007 define it, in percent.
 
 Labels are +1, −1, or 0 for "difficult", which counts as neither. Among equal scores the
-negatives rank first, so a tie never favours the positives.
+negatives rank first, so a tie never favours the positives. Functions that cover all classes take
+`labels` and `scores` of shape (n_images, n_classes).
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,9 +31,13 @@ def average_precision(labels: np.ndarray, scores: np.ndarray) -> float:
 
 def average_precision_voc07(labels: np.ndarray, scores: np.ndarray) -> float:
     """The mean, over recall 0, 0.1, … 1, of the best precision at that recall or more."""
-    precision = precision_at_positives(labels, scores)
+    return eleven_point_mean(precision_at_positives(labels, scores))
+
+
+def eleven_point_mean(precision: np.ndarray) -> float:
+    """VOC 2007's AP from the precision at each positive, which is 0 for one that is never found."""
     best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-    # Whole numbers, because 3 × 0.1 > 3 / 10 in floating point.
+    # This uses whole numbers, because 3 × 0.1 > 3 / 10 in floating point.
     positives_needed = np.maximum(1, -(-np.arange(11) * len(precision) // 10))
     return 100 * float(best_from_here[positives_needed - 1].mean())
 
@@ -43,3 +50,41 @@ def best_f1_threshold(labels: np.ndarray, scores: np.ndarray) -> float:
     f1 = 2 * found / (np.arange(1, len(order) + 1) + found[-1])
     last = np.argmax(np.where(ranked > below, f1, -1))
     return float((ranked[last] + below[last]) / 2)
+
+
+def scorable(labels: np.ndarray) -> np.ndarray:
+    """The numbers of the classes that have a positive, and so an AP."""
+    return np.flatnonzero((labels > 0).any(axis=0))
+
+
+def class_aps(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    measure: Callable[[np.ndarray, np.ndarray], float] = average_precision,
+) -> np.ndarray:
+    """The AP of each `scorable` class."""
+    return np.array([measure(labels[:, k], scores[:, k]) for k in scorable(labels)])
+
+
+def best_first(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The `scorable` classes, from the highest AP to the lowest."""
+    return scorable(labels)[np.argsort(-class_aps(labels, scores), kind="stable")]
+
+
+def mistakes(
+    labels: np.ndarray, scores: np.ndarray, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """One class's false positives and misses, as image numbers, the worst first."""
+    order = np.argsort(-scores, kind="stable")
+    called, ranked = scores[order] > threshold, labels[order]
+    return order[called & (ranked < 0)], order[~called & (ranked > 0)][::-1]
+
+
+def precision_recall_f1(
+    labels: np.ndarray, scores: np.ndarray, threshold: float
+) -> list[float | None]:
+    """One class's figures for `score > threshold`, in percent; None where one would be 0/0."""
+    false, missed = map(len, mistakes(labels, scores, threshold))
+    found = int(np.count_nonzero(labels > 0)) - missed
+    totals = (found + false, found + missed, found + (false + missed) / 2)
+    return [100 * found / total if total else None for total in totals]

@@ -15,8 +15,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from regionsvm.evaluation.metrics import class_aps, scorable
-from regionsvm.evaluation.precision import average_precision_voc07, ranking
+from regionsvm.evaluation.precision import average_precision_voc07, class_aps, ranking, scorable
 
 _RESAMPLES_AT_ONCE = 250
 

@@ -1,1 +1,1 @@
-"""Tables, masks and plots."""
+"""Tables, plots and pages. Each writer is given the paths of its files."""

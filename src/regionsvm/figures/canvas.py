@@ -1,4 +1,4 @@
-"""The house style of all plots, and saving that gives the same bytes each time."""
+"""What all pictures share: the style, the photographs, and saving with the same bytes each time."""
 
 import itertools
 import warnings
@@ -7,11 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import style
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
+from regionsvm.data.dataset import Dataset
+from regionsvm.data.images import read_image
+from regionsvm.evaluation.outcome import Outcome
+from regionsvm.figures.overlay import veil
 from regionsvm.figures.text import one_line
 from regionsvm.files import atomic
 
@@ -80,3 +85,17 @@ def shortened(text: str, length: int) -> str:
     if len(text) <= length:
         return text
     return f"{text[: (length - 1) // 2]}…{text[-(length // 2) :]}"
+
+
+def photograph(dataset: Dataset, row: int, side: int = 500) -> np.ndarray:
+    """An image of the data set, with no side longer than `side`."""
+    return read_image(dataset.path(row), side, dataset.levels)
+
+
+def masked(image: np.ndarray, outcome: Outcome, model: str, row: int, k: int) -> np.ndarray:
+    """Test image `row` with its ground for class k veiled; unchanged for a whole-image model."""
+    figure = outcome.models[model].prediction.figure
+    if figure is None:
+        return image
+    regions = figure[outcome.regions(row), k]
+    return veil(image, ~outcome.geometries[row].paint(regions, *image.shape[:2]))

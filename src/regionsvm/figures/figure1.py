@@ -8,12 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from regionsvm.data.dataset import POSITIVE, Dataset
-from regionsvm.data.images import read_image
 from regionsvm.errors import UserError
-from regionsvm.evaluation.metrics import best_first
 from regionsvm.evaluation.outcome import Outcome
-from regionsvm.figures.canvas import GREY, canvas, shortened
-from regionsvm.figures.masks import masked
+from regionsvm.evaluation.precision import best_first
+from regionsvm.figures.canvas import GREY, canvas, masked, photograph, shortened
 from regionsvm.figures.published import caveat
 
 MOST_NAMES = 24
@@ -27,7 +25,9 @@ _LABEL_LETTERS = 16
 _WIDTH, _HEIGHT, _GAP, _LEFT, _TOP, _LINE = 1.9, 1.6, 0.25, 0.4, 0.4, 0.17
 
 
-def write_figure1(outcome: Outcome, folder: Path, classes: list[str], images: list[str]) -> None:
+def write_figure1(
+    outcome: Outcome, classes: list[str], images: list[str], *, png: Path, pdf: Path
+) -> None:
     """Write figure1.png and figure1.pdf. What `classes` and `images` leave open, a rule picks."""
     test = outcome.test
     regional = [name for name, one in outcome.models.items() if one.prediction.figure is not None]
@@ -43,8 +43,7 @@ def write_figure1(outcome: Outcome, folder: Path, classes: list[str], images: li
     ]
     caption = textwrap.wrap(" ".join(sentences), int(15 * (width - _LEFT - _GAP)))
     height = _TOP + len(rows) * _HEIGHT + (len(caption) + 1) * _LINE
-    paths = folder / "figure1.png", folder / "figure1.pdf"
-    with canvas(*paths, size=(width, height), layout=None) as figure:
+    with canvas(png, pdf, size=(width, height), layout=None) as figure:
         inches = figure.dpi_scale_trans
         centred = {"transform": inches, "ha": "center", "va": "center", "weight": "bold"}
         lefts = {model: _LEFT + n * (2 * _WIDTH + _GAP) for n, model in enumerate(models)}
@@ -56,7 +55,7 @@ def write_figure1(outcome: Outcome, folder: Path, classes: list[str], images: li
             name = f"{name[:_LABEL_LETTERS]}\n{name[_LABEL_LETTERS:]}".strip()
             figure.text(_LEFT / 2, bottom + _HEIGHT * 0.55, name, centred, rotation=90)
             for column, row in enumerate(examples):
-                image = read_image(test.path(row), _PICTURE_PIXELS)
+                image = photograph(test, row, _PICTURE_PIXELS)
                 for model, left in lefts.items():
                     picture = masked(image, outcome, model, row, k)
                     _place(figure, picture, test.images[row], left + column * _WIDTH, bottom)

@@ -1,16 +1,23 @@
 """The localisation tables."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from regionsvm.data.truth import read_boxes, read_mask
 from regionsvm.evaluation.localisation import MEASURES, TOLERANCE, localise
 from regionsvm.evaluation.outcome import Outcome
-from regionsvm.figures.published import caveat
-from regionsvm.figures.text import escape_markdown, markdown_table, rounded, write_markdown
-from regionsvm.files import write_csv
+from regionsvm.figures.published import caveat, title
+from regionsvm.figures.text import (
+    escape_markdown,
+    markdown_table,
+    rounded,
+    write_frame,
+    write_markdown,
+)
 
 _HEADINGS = ("pointing", "IoU with boxes", "IoU with pixel masks", "figure share")
 _RULES = f"""\
@@ -24,25 +31,35 @@ Percent, over each class's positive test images, then over classes.
 """
 
 
-def write_localisation(outcome: Outcome, folder: Path) -> None:
-    """Write localisation.csv and localisation.md."""
-    test, rows, means = outcome.test, [], []
-    results = {}
+def write_localisation(outcome: Outcome, *, csv: Path, markdown: Path) -> None:
+    """Score each model's regions against the true boxes, by class and as means."""
+    test, results = outcome.test, {}
     if (boxes := read_boxes(test)) is not None:
         predictions = {model: fitted.prediction for model, fitted in outcome.models.items()}
         results = localise(
             test, boxes, predictions, outcome.offsets, outcome.geometries, partial(read_mask, test)
         )
-    for model, values in results.items():
-        known = np.isfinite(values)
-        for name, cells in zip(test.classes, np.ma.masked_invalid(values).tolist(), strict=True):
-            if cells[0] is not None:
-                rows.append([model, name, *cells])
-        columns = (column[kept] for column, kept in zip(values.T, known.T, strict=True))
-        means.append([model, *(rounded(one.mean() if len(one) else None) for one in columns)])
-    write_csv(folder / "localisation.csv", ["model", "class", *MEASURES], rows)
+    table = _by_class(results, test.classes.tolist(), ["model", "class", *MEASURES])
+    write_frame(csv, table)
+    means = [[title(model), *map(rounded, row)] for model, row in class_means(table).iterrows()]
     blocks = [markdown_table(["model", *_HEADINGS], means), _RULES, caveat(test.origin)]
-    if not rows:
+    if table.empty:
         blocks = ["The test images have no true boxes, so localisation is not scored."]
-    title = f"# Localisation: {escape_markdown(outcome.experiment)}"
-    write_markdown(folder / "localisation.md", title, *blocks)
+    write_markdown(markdown, f"# Localisation: {escape_markdown(outcome.experiment)}", *blocks)
+
+
+def class_means(table: pd.DataFrame) -> pd.DataFrame:
+    """Each model's or method's figures, as means over the classes that have them."""
+    return table.drop(columns="class").groupby(table.columns[0], sort=False).mean()
+
+
+def _by_class(
+    results: dict[str, np.ndarray], classes: Sequence[str], columns: list[str]
+) -> pd.DataFrame:
+    """One row for each of `results` and each class that has any figure."""
+    rows = [
+        (key, name, *figures)
+        for key, values in results.items()
+        for name, figures in zip(classes, values, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=columns).dropna(subset=columns[2:], how="all")

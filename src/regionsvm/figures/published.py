@@ -1,9 +1,20 @@
-"""Table 1 of Yakhnenko, Verbeek and Schmid (2011): AP on the VOC 2007 test set, as printed."""
+"""The papers' names for the models, and the published figures that stand beside ours."""
 
 from collections.abc import Iterable
 
-BASELINE = "bow_svm"
+BASELINE, HEADLINE = "bow_svm", "rblsvm"
+_TITLES = {
+    "bow_svm": "BoW-SVM",
+    "mi_svm": "miSVM",
+    "rblsvm": "RBLSVM",
+    "rblsvm_v": "RBLSVM (v)",
+    "citation_knn": "Citation-kNN",
+    "diverse_density": "Diverse Density",
+    "naive_bayes": "naive Bayes",
+    "knn": "kNN",
+}
 
+# Table 1 of Yakhnenko, Verbeek and Schmid (2011): AP on the VOC 2007 test set, as printed.
 # fmt: off
 CLASSES = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -22,6 +33,11 @@ APS = {
 }
 # fmt: on
 MAPS = {"bow_svm": 40.2, "mi_svm": 23.2, "rblsvm": 42.3, "rblsvm_v": 42.2}
+
+
+def title(model: str) -> str:
+    """A model's name in tables and figures. CSV files use its name in the settings."""
+    return _TITLES.get(model, model)
 
 
 def comparable(models: Iterable[str], origin: str) -> list[str]:

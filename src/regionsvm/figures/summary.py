@@ -1,166 +1,177 @@
-"""Tables that span finished experiments: the summary, the spread over seeds, the ablations."""
+"""Tables that gather finished results: the summary, the spread over seeds, the report's page."""
 
-from collections.abc import Iterable
-from itertools import groupby
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from markdown_it import MarkdownIt
+
 from regionsvm.figures import published
-from regionsvm.figures.estimates import (
+from regionsvm.figures.localisation import class_means
+from regionsvm.figures.published import BASELINE, HEADLINE, title
+from regionsvm.figures.tables import (
     INTERVALS,
     Estimates,
     classes_won,
     read_estimates,
     with_interval,
 )
-from regionsvm.figures.published import BASELINE
 from regionsvm.figures.text import (
     MISSING,
     escape_markdown,
     markdown_table,
-    read_csv,
+    read_frame,
     rounded,
     write_markdown,
 )
-from regionsvm.files import write_csv
+from regionsvm.files import write_csv, write_text
 
-_COLUMNS = ("model", "map", "low", "high", "map_voc07", "val_map")
-_GAIN_COLUMNS = ("gain", "gain_low", "gain_high", "classes_won")
-_HEADLINE = "rblsvm"
-_GAIN = f"{_HEADLINE} − {BASELINE}"
+_MAP_COLUMNS = ("model", "map", "low", "high", "map_voc07", "val_map")
+MODEL_COLUMNS = (*_MAP_COLUMNS, "gain", "gain_low", "gain_high", "classes_won")
+_HEAD = """<!doctype html><meta charset="utf-8"><title>Tables</title><style>
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em; color: #222 }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
+th, td { padding: .2em .7em; border-bottom: 1px solid #ddd }
+</style>
+"""
 
 
-def write_summary(experiments: dict[str, Path], origin: str, folder: Path) -> None:
-    """Write summary.csv and summary.md from each uncertainty.csv and localisation.csv."""
-    runs = {name: read_estimates(path) for name, path in experiments.items()}
-    masks = {name: _mean_localisation(path) for name, path in experiments.items()}
+def write_summary(
+    origin: str,
+    *,
+    uncertainty: dict[str, Path],
+    localisation: dict[str, Path],
+    segmentation: dict[str, Path],
+    csv: Path,
+    markdown: Path,
+) -> None:
+    """Compare experiments. The three inputs map an experiment's name to its CSV file."""
+    runs = {name: read_estimates(path) for name, path in uncertainty.items()}
+    regions = _means(localisation, ["pointing", "iou"])
     models = _models(runs.values())
-    header = ["experiment", *_COLUMNS, *_GAIN_COLUMNS, "pointing", "iou"]
+    header = ["experiment", *MODEL_COLUMNS, "pointing", "iou"]
     rows = [
-        [name, *_figures(run, model), *masks[name].get(model, (None, None))]
+        [name, *row, *regions[name].get(row[0], (None, None))]
         for name, run in runs.items()
-        for model in _models([run])
+        for row in model_rows(run)
     ]
     for model in published.comparable(models, origin):
         gain, won = published.gain(model) if model != BASELINE else (None, None)
         printed = {"model": model, "map": published.MAPS[model], "gain": gain, "classes_won": won}
         rows.append(["published", *map(printed.get, header[1:])])
-    write_csv(folder / "summary.csv", header, rows)
+    write_csv(csv, header, rows)
 
     voc07 = [
         [name, *(rounded(getattr(run.get((model, "")), "map_voc07", None)) for model in models)]
         for name, run in runs.items()
     ]
     write_markdown(
-        folder / "summary.md",
+        markdown,
         "# Summary",
         f"Test mAP (%). {INTERVALS} {published.caveat(origin)}",
-        _map_table("experiment", list(runs.items()), origin),
+        map_table("experiment", list(runs.items()), origin),
         "## 11-point mAP, as VOC 2007 defines it",
-        markdown_table(["experiment", *models], voc07),
-        *_localisation_section(masks),
+        markdown_table(["experiment", *map(title, models)], voc07),
+        *_section("Localisation: pointing / IoU (%)", regions),
     )
 
 
-def write_seeds(runs: dict[int, Path], folder: Path) -> None:
-    """Write seeds.csv and seeds.md: each mAP and each gain, by seed and over the seeds."""
-    seeds = sorted(runs)
-    estimates = [read_estimates(runs[seed]) for seed in seeds]
+def write_seeds(*, uncertainty: dict[int, Path], csv: Path, markdown: Path) -> None:
+    """Write each mAP and each gain, by seed and over the seeds."""
+    seeds = sorted(uncertainty)
+    estimates = [read_estimates(uncertainty[seed]) for seed in seeds]
     rows, lines = [], []
     for model, baseline in estimates[0]:
         maps = [run[model, baseline].map for run in estimates]
         spread = [fmean(maps), stdev(maps) if len(maps) > 1 else None, min(maps), max(maps)]
         rows.append([model, baseline, *spread, *maps])
-        name = f"{model} − {baseline}" if baseline else model
+        name = _difference(model, baseline) if baseline else title(model)
         lines.append([name, *(rounded(value, ".2f") for value in [*spread, *maps])])
     header = ["mean", "sd", "min", "max", *(f"seed_{seed}" for seed in seeds)]
-    write_csv(folder / "seeds.csv", ["model", "baseline", *header], rows)
+    write_csv(csv, ["model", "baseline", *header], rows)
     write_markdown(
-        folder / "seeds.md",
+        markdown,
         "# Spread over seeds",
         "Test mAP (%) and its differences, seed by seed. sd is the sample standard deviation.",
         markdown_table(["model", *header], lines),
     )
 
 
-def write_ablations(runs: list[tuple[str, str, Path]], origin: str, folder: Path) -> None:
-    """Write ablations.csv, ablations.md and ablations.png.
-
-    `runs` holds (group, label, folder) in display order. The first group is a ladder, on which
-    each variant changes one thing from the one before.
-    """
-    from regionsvm.figures.ablation_plot import draw_ablations
-
-    groups = [
-        (group, [(label, read_estimates(path)) for _, label, path in members])
-        for group, members in groupby(runs, key=lambda run: run[0])
+def write_page(
+    manifest: dict[str, Any], *, tables: Sequence[Path], thresholds: Path, page: Path
+) -> None:
+    """Put an experiment's Markdown `tables`, its settings and its cost on one HTML page."""
+    saved = manifest["settings"]["export"]
+    figures = read_frame(thresholds).query("model == @saved").drop(columns=["model", "threshold"])
+    operating = [[name, *map(rounded, row)] for name, *row in figures.itertuples(index=False)]
+    costs = [[stage, *map(str, cost.values())] for stage, cost in manifest["cost"].items()]
+    facts = {key: manifest[key] for key in ("settings", "data", "code", "libraries")}
+    blocks = [
+        *(path.read_text("utf-8") for path in tables),
+        f"# The saved model, {escape_markdown(title(saved))}, at its thresholds",
+        markdown_table(["class", "test precision", "test recall", "F1"], operating),
+        "# Cost",
+        markdown_table(["stage", "jobs", "processor seconds", "peak MB"], costs),
+        "# Settings",
+        "\n".join("    " + line for line in json.dumps(facts, indent=2).splitlines()),
     ]
-    rows = (
-        [group, label, *_figures(run, model)]
-        for group, variants in groups
-        for label, run in variants
-        for model in _models([run])
-    )
-    write_csv(folder / "ablations.csv", ["group", "variant", *_COLUMNS, *_GAIN_COLUMNS], rows)
-    blocks = []
-    for number, (group, variants) in enumerate(groups):
-        table = _map_table("variant", variants, origin if number == 0 else "")
-        blocks += [f"## {escape_markdown(group)}", table]
-    write_markdown(
-        folder / "ablations.md",
-        "# Ablations",
-        f"Test mAP (%). {INTERVALS} {published.caveat(origin)}",
-        "In the first table each row changes one thing from the row above.",
-        *blocks,
-    )
-    draw_ablations(groups, origin, folder / "ablations.png")
+    body = MarkdownIt("js-default").render("\n\n".join(blocks))  # this preset passes no HTML
+    write_text(page, _HEAD + body)
 
 
 def _models(runs: Iterable[Estimates]) -> list[str]:
     return list(dict.fromkeys(model for run in runs for model, baseline in run if not baseline))
 
 
-def _figures(run: Estimates, model: str) -> list[Any]:
-    """The cells under `_COLUMNS` and `_GAIN_COLUMNS`."""
-    gain = run.get((model, BASELINE))
-    gains = [gain.map, gain.low, gain.high, gain.classes_won] if gain else [None] * 4
-    return [*(getattr(run[model, ""], column) for column in _COLUMNS), *gains]
+def _difference(model: str, baseline: str) -> str:
+    return f"{title(model)} − {title(baseline)}"
 
 
-def _map_table(heading: str, runs: list[tuple[str, Estimates]], origin: str) -> str:
+def model_rows(run: Estimates) -> list[list[Any]]:
+    """Each model's cells under `MODEL_COLUMNS`."""
+    rows = []
+    for model in _models([run]):
+        gain = run.get((model, BASELINE))
+        gains = [gain.map, gain.low, gain.high, gain.classes_won] if gain else [None] * 4
+        rows.append([*(getattr(run[model, ""], column) for column in _MAP_COLUMNS), *gains])
+    return rows
+
+
+def map_table(heading: str, runs: list[tuple[str, Estimates]], origin: str) -> str:
+    """A Markdown table with one row of mAPs for each named run."""
     models = _models(run for _, run in runs)
     rows = []
     for name, run in runs:
-        gain = run.get((_HEADLINE, BASELINE))
+        gain = run.get((HEADLINE, BASELINE))
         maps = [with_interval(run.get((model, ""))) for model in models]
         rows.append([name, *maps, with_interval(gain), classes_won(gain)])
     if published.comparable(models, origin):
-        points, won = published.gain(_HEADLINE)
+        points, won = published.gain(HEADLINE)
         maps = [rounded(published.MAPS.get(model)) for model in models]
         rows.append(["published", *maps, f"{points:+.1f}", f"{won} of {len(published.CLASSES)}"])
-    header = [heading, *models]
-    if any((_HEADLINE, BASELINE) in run for _, run in runs):
-        header += [_GAIN, "classes won"]
+    header = [heading, *map(title, models)]
+    if any((HEADLINE, BASELINE) in run for _, run in runs):
+        header += [_difference(HEADLINE, BASELINE), "classes won"]
     return markdown_table(header, [row[: len(header)] for row in rows])
 
 
-def _mean_localisation(folder: Path) -> dict[str, tuple[float, ...]]:
-    """Each model's and control's pointing and IoU, as means over classes."""
-    means = {}
-    for model, group in groupby(read_csv(folder / "localisation.csv"), lambda row: row["model"]):
-        rows = list(group)
-        means[model] = tuple(fmean(float(row[key]) for row in rows) for key in ("pointing", "iou"))
-    return means
+def _means(files: dict[str, Path], columns: list[str]) -> dict[str, dict[str, list[float]]]:
+    """The means over classes of some columns, by experiment and then by model."""
+    return {
+        name: class_means(read_frame(path))[columns].T.to_dict("list")
+        for name, path in files.items()
+    }
 
 
-def _localisation_section(masks: dict[str, dict[str, tuple[float, ...]]]) -> list[str]:
+def _section(heading: str, means: dict[str, dict[str, list[float]]]) -> list[str]:
     # Each experiment lists the controls last, and reversing twice keeps them there.
-    names = [model for means in masks.values() for model in means]
+    names = [model for by_model in means.values() for model in by_model]
     models = list(dict.fromkeys(reversed(names)))[::-1]
     rows = [
-        [name, *(" / ".join(map(rounded, means.get(model, ()))) or MISSING for model in models)]
-        for name, means in masks.items()
+        [name, *(" / ".join(map(rounded, by_model.get(model, ()))) or MISSING for model in models)]
+        for name, by_model in means.items()
     ]
-    table = markdown_table(["experiment", *models], rows)
-    return ["## Localisation: pointing / IoU (%)", table] if models else []
+    table = markdown_table(["experiment", *map(title, models)], rows)
+    return [f"## {heading}", table] if models else []

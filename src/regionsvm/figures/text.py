@@ -1,14 +1,18 @@
-"""Users' text kept as text: in spreadsheets, Markdown, LaTeX, HTML and file names."""
+"""Keep users' text as text in spreadsheets, Markdown, LaTeX and file names."""
 
 import csv
 import hashlib
-import html
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from regionsvm.files import FORMULA, write_text
+from regionsvm.files import FORMULA, write_csv, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = "–"
 
@@ -32,9 +36,28 @@ _LONGEST_NAME = 48
 
 def read_csv(path: Path) -> list[dict[str, str]]:
     """The rows of a file from `write_csv`, as text."""
-    with path.open(encoding="utf-8", newline="") as file:
-        header, *rows = ([_unguarded(cell) for cell in row] for row in csv.reader(file))
+    header, *rows = _read_rows(path)
     return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def read_frame(path: Path) -> "pd.DataFrame":
+    """A file from `write_csv` that has two columns of names, and then columns of figures."""
+    import pandas as pd
+
+    header, *rows = _read_rows(path)
+    cells = [[*row[:2], *(float(cell or "nan") for cell in row[2:])] for row in rows]
+    return pd.DataFrame(cells, columns=header)
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    """Unlike `to_csv`, this guards the names that a spreadsheet would run as formulas."""
+    cells = frame.astype(object).where(frame.notna(), None)
+    write_csv(path, list(frame.columns), cells.itertuples(index=False))
+
+
+def _read_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [[_unguarded(cell) for cell in row] for row in csv.reader(file)]
 
 
 def _unguarded(cell: str) -> str:
@@ -63,7 +86,7 @@ def write_markdown(path: Path, *blocks: str) -> None:
 
 def rounded(value: float | None, style: str = ".1f") -> str:
     """A figure for a table, or a dash where there is none."""
-    return MISSING if value is None else format(value, style)
+    return MISSING if value is None or math.isnan(value) else format(value, style)
 
 
 def one_line(text: str) -> str:
@@ -76,10 +99,6 @@ def escape_markdown(text: str) -> str:
 
 def escape_latex(text: str) -> str:
     return one_line(text).translate(_LATEX)
-
-
-def escape_html(text: str) -> str:
-    return html.escape(text)
 
 
 def safe_name(name: str) -> str:

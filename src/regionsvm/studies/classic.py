@@ -12,6 +12,7 @@ from regionsvm.bags import Bags
 from regionsvm.data.readers.bag_files import read_bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.precision import average_precision
+from regionsvm.files import write_csv
 from regionsvm.learners.citation_knn import CitationKnnLearner
 from regionsvm.learners.diverse_density import DiverseDensityLearner
 from regionsvm.learners.knn import KnnLearner
@@ -86,6 +87,11 @@ def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[st
         "repeats": repeats,
         "seed": seed,
     }
+
+
+def write_accuracies(rows: list[dict[str, Any]], *, csv: Path) -> None:
+    """Write the results of `cross_validate` as one table."""
+    write_csv(csv, list(rows[0]), (row.values() for row in rows))
 
 
 def _tested(

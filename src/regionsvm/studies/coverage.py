@@ -56,7 +56,7 @@ def covered(dataset_rows: Dataset, boxes: Boxes, control: np.ndarray) -> dict[st
     objects = objects_by_row(dataset_rows, boxes)
     hits = {name: np.zeros(len(COUNTS), int) for name in RANKINGS}
     for row, corners in objects.items():
-        by_cue = proposer.evidence(read_image(dataset_rows.path(row)))
+        by_cue = proposer.evidence(read_image(dataset_rows.path(row), levels=dataset_rows.levels))
         evidence = dict(zip(CUES, by_cue, strict=True), combined=by_cue.sum(axis=0))
         ranked = {name: proposer.best(each, max(COUNTS)) for name, each in evidence.items()}
         for name, windows in (fixed | ranked).items():
@@ -69,8 +69,8 @@ def covered(dataset_rows: Dataset, boxes: Boxes, control: np.ndarray) -> dict[st
     }
 
 
-def write_coverage(shards: list[dict[str, Any]], folder: Path) -> None:
-    """Add up the results of `covered` into coverage.csv and coverage.md."""
+def write_coverage(shards: list[dict[str, Any]], *, csv: Path, markdown: Path) -> None:
+    """Add up the results of `covered` into a table."""
     images, objects = (sum(shard[key] for shard in shards) for key in ("images", "objects"))
     if not objects:
         raise UserError("Coverage needs boxes, and no test image has one.")
@@ -83,12 +83,10 @@ def write_coverage(shards: list[dict[str, Any]], folder: Path) -> None:
             for count, hit, share in zip(COUNTS, hits, shares, strict=True)
         ]
         table.append([title, *(f"{share:.1f}" for share in shares)])
-    write_csv(
-        folder / "coverage.csv", ("ranking", "windows", "covered", "objects", "percent"), rows
-    )
+    write_csv(csv, ("ranking", "windows", "covered", "objects", "percent"), rows)
     caption = (
         f"Percent of {objects:,} non-difficult objects in {images:,} images that a window covers "
         f"with IoU {COVERED_IOU} or more.\n\n"
     )
     header = ["Ranking", *(f"{count:,} windows" for count in COUNTS)]
-    write_text(folder / "coverage.md", caption + markdown_table(header, table))
+    write_text(markdown, caption + markdown_table(header, table))

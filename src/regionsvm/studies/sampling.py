@@ -4,12 +4,20 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Normalize
+from matplotlib.patches import Rectangle
 
 from regionsvm.bags import Bags
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Dataset
 from regionsvm.errors import UserError
+from regionsvm.figures.canvas import canvas, photograph, shortened
+from regionsvm.figures.published import caveat, title
+from regionsvm.figures.text import MISSING, markdown_table, safe_name, write_markdown
+from regionsvm.files import atomic, write_csv
 from regionsvm.learners.citation_knn import CitationKnnLearner
 from regionsvm.learners.diverse_density import DiverseDensityLearner
 from regionsvm.learners.knn import KnnLearner
@@ -26,6 +34,37 @@ GRIDS: dict[str, list[Point]] = {
     "naive_bayes": [{}],
     "knn": [{"neighbours": k} for k in range(1, 14)],
 }
+
+# Khan's accuracies as printed: lowest, highest, and the settings (references, citers) of each.
+_PUBLISHED = {
+    ("aeroplane", "citation_knn"): (69.81, 81.13, "(1,2) (2,2) (4,2)", "(1,5) (8,5)"),
+    ("aeroplane", "naive_bayes"): (41.79, 41.79, None, None),
+    ("aeroplane", "knn"): (71.64, 79.10, None, None),
+    ("car", "citation_knn"): (57.14, 85.71, "(2,2)", "(6,1) (10,2)"),
+    ("car", "naive_bayes"): (50.0, 50.0, None, None),
+    ("car", "knn"): (50.74, 61.19, None, None),
+    ("tvmonitor", "citation_knn"): (63.79, 81.03, "(1,1) (3,6)", "(9,10)"),
+    ("tvmonitor", "naive_bayes"): (51.72, 51.72, None, None),
+    ("tvmonitor", "knn"): (61.19, 74.62, None, None),
+}
+_EXTREMES = ("lowest", "highest", "lowest_at", "highest_at")
+_PLACES_SHOWN = 3
+_METHOD = """\
+Accuracy in percent on balanced samples, the mean of {repeats}; chance is 50. Every model meets
+the same samples, and distances are {metric}. **Picked on val** is the accuracy to expect, with
+its standard deviation over the samples. **Range** is the paper's figure: a sample's lowest and
+highest test accuracy over references and citers 1…10, or over k = 1…13. Its top is picked on test,
+and so flatters. **Lowest at** and **Highest at** give the (references, citers) or (k) at which the
+mean accuracy is extreme."""
+_COMPARABILITY = """\
+The published figures come from one sample of test images gathered from the web, so they are not
+directly comparable. The paper's fourth class, buildings, is no VOC class: it reports 68.42–85.96
+for Citation-kNN, 49.12 for naive Bayes and 49.25–64.17 for kNN. It gives no figure for Diverse
+Density."""
+_SHEET_COLUMNS, _SHEET_IMAGES = 8, 64
+_THUMBNAIL = 200
+_WINDOWS_SHOWN = 10
+_FOR, _AGAINST = "#e69f00", "#56b4e9"
 
 
 @dataclass(frozen=True)
@@ -87,25 +126,14 @@ class ClassResult:
         return self.test[model][np.arange(len(self.samples)), self.val[model].argmax(axis=1)]
 
 
-def write_protocol(
-    train: Dataset,
-    train_bags: Bags,
-    test: Dataset,
-    test_bags: Bags,
-    test_geometries: Sequence[Geometry],
-    settings: Sampling,
-    folder: Path,
-) -> None:
-    """Run the protocol, and write its tables and pictures. `train` holds all non-test images."""
-    from regionsvm.figures.sampling import write_pictures
-    from regionsvm.figures.sampling_table import write_tables
-
-    results = [
+def run_protocol(
+    train: Dataset, train_bags: Bags, test: Dataset, test_bags: Bags, settings: Sampling
+) -> list[ClassResult]:
+    """Run the protocol on each class. `train` holds all images that are not test images."""
+    return [
         run_class(column, train, train_bags, test, test_bags, settings)
         for column in _columns(train, test, settings.classes)
     ]
-    write_tables(results, test.origin, settings.metric, folder)
-    write_pictures(results, test, test_bags, test_geometries, folder)
 
 
 def run_class(
@@ -189,3 +217,208 @@ def _columns(train: Dataset, test: Dataset, names: Sequence[str] | None) -> list
 def _joined(first: Bags, second: Bags) -> Bags:
     """Val and test as one, so that each model is fitted once for both."""
     return Bags.from_list([*first, *second], whole=np.vstack([first.whole, second.whole]))
+
+
+def write_tables(
+    results: Sequence[ClassResult],
+    origin: str,
+    metric: str,
+    *,
+    csv: Path,
+    markdown: Path,
+    accuracies: Path,
+) -> None:
+    """Write the paper's table with ours beside it, and every sample's accuracies."""
+    published = origin == "voc2007"
+    rows = [_row(result, model, published) for result in results for model in GRIDS]
+    write_csv(csv, list(rows[0]), [row.values() for row in rows])
+
+    header = ["Class", "Model", "Train / test", "Picked on val", "Range", "Lowest at", "Highest at"]
+    header += ["Published range", "Published lowest at", "Published highest at"] * published
+    write_markdown(
+        markdown,
+        "# Images as bags of subimages",
+        caveat(origin),
+        markdown_table(header, [_cells(row, published) for row in rows], labels=2),
+        _METHOD.format(repeats=len(results[0].samples), metric=metric),
+        _COMPARABILITY * published,
+    )
+
+    settings = ("references", "citers", "neighbours")
+    write_csv(
+        accuracies,
+        ["class", "model", "repeat", *settings, "val", "test"],
+        (
+            [result.name, model, repeat, *map(grid[point].get, settings)]
+            + [round(float(split[model][repeat, point]), 2) for split in (result.val, result.test)]
+            for result in results
+            for model, grid in GRIDS.items()
+            for repeat, point in np.ndindex(result.test[model].shape)
+        ),
+    )
+
+
+def _row(result: ClassResult, model: str, published: bool) -> dict:
+    accuracies, picked = result.test[model], result.picked_on_val(model)
+    means = accuracies.mean(axis=0)
+    row = {
+        "class": result.name,
+        "model": model,
+        "train_images": min(len(sample.train) for sample in result.samples),
+        "test_images": len(result.samples[0].test),
+        "picked_on_val": round(float(picked.mean()), 2),
+        "deviation": round(float(picked.std(ddof=1)), 2) if len(picked) > 1 else None,
+        "lowest": round(float(accuracies.min(axis=1).mean()), 2),
+        "highest": round(float(accuracies.max(axis=1).mean()), 2),
+        "lowest_at": _places(model, np.isclose(means, means.min())),
+        "highest_at": _places(model, np.isclose(means, means.max())),
+    }
+    if published:
+        theirs = _PUBLISHED.get((result.name, model), [None] * len(_EXTREMES))
+        row |= {f"published_{name}": value for name, value in zip(_EXTREMES, theirs, strict=True)}
+    return row
+
+
+def _places(model: str, extreme: np.ndarray) -> str | None:
+    points = [GRIDS[model][number] for number in np.flatnonzero(extreme)]
+    return " ".join(f"({','.join(map(str, p.values()))})" for p in points if p) or None
+
+
+def _cells(row: dict, published: bool) -> list[str]:
+    spread = "" if row["deviation"] is None else f" ± {row['deviation']:.1f}"
+    sizes = f"{row['train_images']} / {row['test_images']}"
+    cells = [row["class"], title(row["model"]), sizes, f"{row['picked_on_val']:.1f}{spread}"]
+    for prefix in ("", "published_")[: 1 + published]:
+        lowest, highest, *places = (row[prefix + name] for name in _EXTREMES)
+        ends = [f"{end:.1f}" for end in (lowest, highest) if end is not None]
+        cells += ["–".join(dict.fromkeys(ends)) or MISSING, *map(_first_places, places)]
+    return cells
+
+
+def _first_places(places: str | None) -> str:
+    shown = (places or MISSING).split()
+    rest = len(shown) - _PLACES_SHOWN
+    return " ".join(shown[:_PLACES_SHOWN]) + f" and {rest} more" * (rest > 0)
+
+
+def write_pictures(
+    results: Sequence[ClassResult],
+    test: Dataset,
+    bags: Bags,
+    geometries: Sequence[Geometry],
+    *,
+    ribbons_png: Path,
+    ribbons_pdf: Path,
+    photographs: Path,
+) -> None:
+    """Draw the ribbon plots. All pictures that show photographs go into a folder of their own."""
+    _ribbons(results, caveat(test.origin), ribbons_png, ribbons_pdf)
+    with atomic(photographs) as folder:
+        for result in results:
+            rows, scores = result.samples[0].test, result.shown.scores[:, 0]
+            assert result.shown.evidence is not None
+            votes = dict(zip(rows, bags[rows].split(result.shown.evidence[:, 0]), strict=True))
+            present = test.labels[rows, result.column] == POSITIVE
+            order = np.argsort(-scores, kind="stable")
+            right = ((scores > 0) == present)[order]
+            name = safe_name(result.name)
+            for word, kept in (("right", right), ("wrong", ~right)):
+                path = folder / f"{name}-{word}.png"
+                _sheet(result, word, rows[order[kept]], test, geometries, votes, path)
+            best = rows[order[present[order]][0]]
+            path = folder / f"{name}-windows.png"
+            _windows(result.name, test[np.array([best])], geometries[best], votes[best], path)
+
+
+def _ribbons(results: Sequence[ClassResult], note: str, *paths: Path) -> None:
+    columns = min(len(results), 3)
+    rows = -(-len(results) // columns)
+    surfaces = [r.test["citation_knn"].mean(axis=0).reshape(len(VOTERS), -1) for r in results]
+    low, high = 5 * np.floor(np.min(surfaces) / 5 - 0.1), 5 * np.ceil(np.max(surfaces) / 5)
+    with canvas(*paths, size=(max(4.0 * columns, 6), 3.7 * rows + 0.3)) as figure:
+        figure.suptitle(f"Citation-kNN: mean test accuracy (%)\n{note}".strip())
+        for number, (result, surface) in enumerate(zip(results, surfaces, strict=True)):
+            axes: Any = figure.add_subplot(rows, columns, number + 1, projection="3d")
+            for references, accuracies in zip(VOTERS, surface, strict=True):
+                x, y = np.meshgrid([references - 0.35, references + 0.35], VOTERS)
+                colour = colormaps["viridis"](Normalize(0, len(VOTERS))(references))
+                heights = np.column_stack([accuracies, accuracies])
+                axes.plot_surface(x, y, heights, color=colour, edgecolor="white", linewidth=0.2)
+            ticks = [1, 4, 7, 10]
+            axes.set(xlabel="references", ylabel="citers", xticks=ticks, yticks=ticks)
+            axes.set(title=shortened(result.name, 40), zlim=(low, high))
+            axes.view_init(30, -130)
+            axes.set_box_aspect(None, zoom=0.9)
+
+
+def _sheet(
+    result: ClassResult,
+    word: str,
+    rows: np.ndarray,
+    test: Dataset,
+    geometries: Sequence[Geometry],
+    votes: dict[int, np.ndarray],
+    path: Path,
+) -> None:
+    """Test images from the highest score down, each with the window that drew the most votes."""
+    heading = (
+        f"{shortened(result.name, 40)}: Citation-kNN is {word} on {len(rows)} of {len(votes)}. "
+        f"The window with the most votes is orange if they are for, and blue if against."
+    )
+    rows = rows[:_SHEET_IMAGES]
+    lines = max(1, -(-len(rows) // _SHEET_COLUMNS))
+    with canvas(
+        path, size=(1.4 * _SHEET_COLUMNS, 1.3 * lines + 0.5), layout=None, dpi=110
+    ) as figure:
+        figure.suptitle(f"{heading}\n{caveat(test.origin)}", y=0.99, fontsize=9)
+        top = 1 - 0.6 / figure.get_figheight()
+        grid = figure.add_gridspec(
+            lines, _SHEET_COLUMNS, left=0.005, right=0.995, bottom=0.01, top=top, wspace=0.04
+        )
+        for number, row in enumerate(rows):
+            axes = figure.add_subplot(grid[number])
+            image = photograph(test, row, _THUMBNAIL)
+            _show(axes, image, "present" if test.labels[row, result.column] > 0 else "absent")
+            strongest = int(np.abs(votes[row]).argmax())
+            colour = _FOR if votes[row][strongest] > 0 else _AGAINST
+            _outline(axes, _box(geometries[row], strongest, image), colour)
+
+
+def _windows(name: str, one: Dataset, geometry: Geometry, votes: np.ndarray, path: Path) -> None:
+    """An image, and the bag that it becomes."""
+    image, count = photograph(one, 0), min(len(geometry), _WINDOWS_SHOWN)
+    with canvas(path, size=(11, 3.4), dpi=110) as figure:
+        heading = f"One image as a bag of {len(geometry)}, with the votes for {shortened(name, 40)}"
+        figure.suptitle(f"{heading}\n{caveat(one.origin)}".strip())
+        grid = figure.add_gridspec(2, 8)
+        whole = figure.add_subplot(grid[:, :3])
+        _show(whole, image, shortened(str(one.images[0]), 40))
+        for region in range(count):
+            left, top, right, bottom = box = _box(geometry, region, image)
+            axes = figure.add_subplot(grid[region // 5, 3 + region % 5])
+            _show(
+                axes, image[top:bottom, left:right], f"{int(votes[region]):+d}".replace("+0", "0")
+            )
+            colour = colormaps["tab10"](region)
+            _outline(whole, box, colour)
+            _outline(axes, (0, 0, right - left, bottom - top), colour)
+
+
+def _box(geometry: Geometry, region: int, image: np.ndarray) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of the pixels of a window, or of any other region."""
+    mask = geometry.paint((np.arange(len(geometry)) == region).astype(np.int8), *image.shape[:2])
+    columns, rows = mask.max(axis=0), mask.max(axis=1)
+    right, bottom = len(columns) - columns[::-1].argmax(), len(rows) - rows[::-1].argmax()
+    return int(columns.argmax()), int(rows.argmax()), int(right), int(bottom)
+
+
+def _show(axes: Any, image: np.ndarray, label: str) -> None:
+    axes.imshow(image, extent=(0, image.shape[1], image.shape[0], 0))
+    axes.set_title(label, fontsize=8, pad=2)
+    axes.set_axis_off()
+
+
+def _outline(axes: Any, box: tuple[int, int, int, int], colour: Any) -> None:
+    left, top, right, bottom = box
+    size = right - left, bottom - top
+    axes.add_patch(Rectangle((left, top), *size, fill=False, color=colour, lw=1.6, clip_on=False))

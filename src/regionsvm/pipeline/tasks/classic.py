@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from regionsvm.files import read_json, write_csv, write_json
-from regionsvm.studies.classic import cross_validate
+from regionsvm.files import read_json, write_json
+from regionsvm.studies.classic import cross_validate, write_accuracies
 
 
 def validate(output: Path, file: str, learner: str, repeats: int, seed: int) -> None:
@@ -11,5 +11,4 @@ def validate(output: Path, file: str, learner: str, repeats: int, seed: int) -> 
 
 
 def table(output: Path, rows: list[str]) -> None:
-    found = [read_json(Path(row)) for row in rows]
-    write_csv(output, list(found[0]), (row.values() for row in found))
+    write_accuracies([read_json(Path(row)) for row in rows], csv=output)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from regionsvm.figures.page import write_page
+from regionsvm.figures.summary import write_page
 from regionsvm.files import read_json, write_json
 from regionsvm.pipeline.jobs import ancestry, usage_path
 from regionsvm.pipeline.sources import LIBRARIES, library_version
@@ -43,5 +43,10 @@ def write(
         "selection": {name: read_json(Path(file))["grid"] for name, file in selections.items()},
         "cost": {rule: {k: round(v) for k, v in stage.items()} for rule, stage in stages.items()},
     }
-    write_page(manifest, output.parent)
+    write_page(
+        manifest,
+        tables=[output.with_name("table1.md"), output.with_name("localisation.md")],
+        thresholds=output.with_name("thresholds.csv"),
+        page=output.with_name("tables.html"),
+    )
     write_json(output, manifest)

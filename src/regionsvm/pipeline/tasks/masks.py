@@ -7,4 +7,6 @@ from regionsvm.pipeline.outcomes import Scored, load_outcome
 
 
 def write(output: Path, scored: Scored, table: str, classes: list[str], images: list[str]) -> None:
-    write_figure1(load_outcome(scored, table), output.parent, classes, images)
+    write_figure1(
+        load_outcome(scored, table), classes, images, png=output, pdf=output.with_suffix(".pdf")
+    )

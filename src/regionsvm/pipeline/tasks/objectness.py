@@ -27,7 +27,9 @@ def cover(output: Path, table: str, control: str, images: list[str]) -> None:
 
 
 def coverage(output: Path, counts: list[str]) -> None:
-    write_coverage([read_json(Path(shard)) for shard in counts], output.parent)
+    write_coverage(
+        [read_json(Path(shard)) for shard in counts], csv=output, markdown=output.with_suffix(".md")
+    )
 
 
 def _with_boxes(dataset: Dataset) -> tuple[Dataset, Boxes]:

@@ -2,12 +2,21 @@
 
 from pathlib import Path
 
-from regionsvm.figures.scores import write_scores
-from regionsvm.figures.table1 import write_table1
+from regionsvm.figures.tables import write_scores, write_table1
 from regionsvm.pipeline.outcomes import Scored, load_outcome
 
 
 def write(output: Path, scored: Scored, table: str, resamples: int, seed: int) -> None:
     outcome = load_outcome(scored, table)
-    write_scores(outcome, output.parent)
-    write_table1(outcome, output.parent, resamples, seed)
+    named = output.with_name
+    write_scores(outcome, csv=named("scores.csv"), voc_results=named("voc_results"))
+    write_table1(
+        outcome,
+        resamples,
+        seed,
+        csv=output,
+        markdown=named("table1.md"),
+        latex=named("table1.tex"),
+        uncertainty=named("uncertainty.csv"),
+        thresholds=named("thresholds.csv"),
+    )

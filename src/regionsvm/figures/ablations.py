@@ -1,5 +1,6 @@
-"""One plot of all ablations: each variant's mAP on the left, its gain on the right."""
+"""The ablations' tables, and one plot of each variant's mAP beside its gain."""
 
+from itertools import groupby
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -8,17 +9,51 @@ from matplotlib.lines import Line2D
 from regionsvm.evaluation.uncertainty import Estimate
 from regionsvm.figures import published
 from regionsvm.figures.canvas import GREY, canvas, model_colours, shortened
-from regionsvm.figures.estimates import Estimates
-from regionsvm.figures.published import BASELINE
+from regionsvm.figures.published import BASELINE, title
+from regionsvm.figures.summary import MODEL_COLUMNS, map_table, model_rows
+from regionsvm.figures.tables import INTERVALS, Estimates, read_estimates
+from regionsvm.figures.text import escape_markdown, write_markdown
+from regionsvm.files import write_csv
 
 _MARKERS = {BASELINE: "s", "rblsvm": "o", "rblsvm_v": "D"}
 _COLOURS = model_colours(_MARKERS)
 _BAND = "#f4f4f4"
 
 
-def draw_ablations(
-    groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, path: Path
+def write_ablations(
+    origin: str, *, uncertainty: list[tuple[str, str, Path]], csv: Path, markdown: Path, png: Path
 ) -> None:
+    """Compare variants of an experiment.
+
+    `uncertainty` holds each variant's group, label and file, in display order. The first group is
+    a ladder, on which each variant changes one thing from the one before.
+    """
+    groups = [
+        (group, [(label, read_estimates(path)) for _, label, path in members])
+        for group, members in groupby(uncertainty, key=lambda run: run[0])
+    ]
+    rows = (
+        [group, label, *row]
+        for group, variants in groups
+        for label, run in variants
+        for row in model_rows(run)
+    )
+    write_csv(csv, ["group", "variant", *MODEL_COLUMNS], rows)
+    blocks = []
+    for number, (group, variants) in enumerate(groups):
+        table = map_table("variant", variants, origin if number == 0 else "")
+        blocks += [f"## {escape_markdown(group)}", table]
+    write_markdown(
+        markdown,
+        "# Ablations",
+        f"Test mAP (%). {INTERVALS} {published.caveat(origin)}",
+        "In the first table each row changes one thing from the row above.",
+        *blocks,
+    )
+    _draw(groups, origin, png)
+
+
+def _draw(groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, path: Path) -> None:
     """`groups` holds each group's name and labelled variants. The first is joined as a ladder."""
     n_rows = sum(len(variants) + 1 for _, variants in groups)
     runs = [run for _, variants in groups for _, run in variants]
@@ -53,14 +88,14 @@ def draw_ablations(
                     axes.axhspan(row - 0.46, row + 0.46, color=_BAND, linewidth=0, zorder=0)
         gains.axvline(0, color=GREY, linewidth=0.8)
         maps.set_xlabel("Test mAP (%), with 95% bootstrap interval")
-        gains.set_xlabel(f"Gain over {BASELINE}")
+        gains.set_xlabel(f"Gain over {title(BASELINE)}")
         if origin == "voc2007":
             _mark_published(maps, published.MAPS[BASELINE], BASELINE, "right")
             _mark_published(maps, published.MAPS["rblsvm"], "rblsvm", "left")
             _mark_published(gains, published.gain("rblsvm")[0], "rblsvm", "center")
         keys = [Line2D([], [], color=_COLOURS[one], marker=_MARKERS[one]) for one in models]
-        title = published.caveat(origin)
-        figure.legend(keys, models, loc="outside lower center", ncols=len(_MARKERS), title=title)
+        names, note = map(title, models), published.caveat(origin)
+        figure.legend(keys, names, loc="outside lower center", ncols=len(_MARKERS), title=note)
 
 
 def _draw_dots(axes: Axes, model: str, dots: dict[float, Estimate], joined: bool) -> None:

@@ -1,40 +1,85 @@
-"""The paper's Table 1, with its intervals and the figures at each class's threshold."""
+"""An experiment's test scores, and the paper's Table 1 with its intervals and thresholds."""
 
 import json
 from collections.abc import Iterator
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from regionsvm.errors import UserError
-from regionsvm.evaluation.metrics import class_aps, precision_recall_f1, scorable
 from regionsvm.evaluation.outcome import Outcome
-from regionsvm.evaluation.precision import average_precision_voc07
+from regionsvm.evaluation.precision import (
+    average_precision_voc07,
+    class_aps,
+    precision_recall_f1,
+    scorable,
+)
 from regionsvm.evaluation.uncertainty import Estimate, estimate
 from regionsvm.figures import published
-from regionsvm.figures.estimates import INTERVALS, classes_won, with_interval, write_estimates
+from regionsvm.figures.published import title
 from regionsvm.figures.text import (
     MISSING,
     Bold,
     escape_latex,
     escape_markdown,
     markdown_table,
+    read_csv,
     rounded,
+    safe_name,
     write_markdown,
 )
-from regionsvm.files import write_csv, write_text
+from regionsvm.files import atomic, csv_line, write_csv, write_text
 
 Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
 Aps = dict[str, dict[str, tuple[float, float]]]  # both APs, by model and by class
+Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
+
+INTERVALS = "Parentheses hold 95% intervals from a paired bootstrap over the test images."
 
 _MOST_CLASSES_ACROSS = 20
 _COLUMNS_A_BLOCK = 8
 _LATEX_ROWS_A_PAGE = 40
 
 
-def write_table1(outcome: Outcome, folder: Path, resamples: int, seed: int) -> None:
-    """Write table1.csv, table1.md, table1.tex, uncertainty.csv and thresholds.csv."""
+def write_scores(outcome: Outcome, *, csv: Path, voc_results: Path) -> None:
+    """Write every test score to one file, and to a folder for the VOC development kit."""
+    # There may be tens of millions of rows, so each name and number becomes text only once.
+    images = outcome.test.images.tolist()
+    cells = [csv_line([image]) for image in images]
+    ids = [" ".join(image.splitlines()) for image in images]
+    with (
+        atomic(voc_results) as results,
+        atomic(csv) as partial,
+        partial.open("w", encoding="utf-8", newline="") as table,
+    ):
+        table.write("model,class,image,score\n")
+        for model, fitted in outcome.models.items():
+            for name, scores in zip(outcome.test.classes, fitted.prediction.scores.T, strict=True):
+                numbers = list(map(repr, scores.tolist()))
+                table.write(_lines(csv_line([model, name]) + ",", cells, ",", numbers))
+                path = results / safe_name(model) / f"comp1_cls_test_{safe_name(name)}.txt"
+                write_text(path, _lines("", ids, " ", numbers))
+
+
+def _lines(start: str, images: list[str], separator: str, numbers: list[str]) -> str:
+    pairs = zip(images, numbers, strict=True)
+    return "".join([f"{start}{image}{separator}{number}\n" for image, number in pairs])
+
+
+def write_table1(
+    outcome: Outcome,
+    resamples: int,
+    seed: int,
+    *,
+    csv: Path,
+    markdown: Path,
+    latex: Path,
+    uncertainty: Path,
+    thresholds: Path,
+) -> None:
+    """Write the APs, their bootstrap intervals, and the figures at each class's threshold."""
     test = outcome.test
     classes = test.classes[scorable(test.labels)].tolist()
     if not classes:
@@ -50,12 +95,12 @@ def write_table1(outcome: Outcome, folder: Path, resamples: int, seed: int) -> N
         voc07 = class_aps(test.labels, scores[model], average_precision_voc07)
         aps[model] = dict(zip(classes, zip(paper, voc07, strict=True), strict=True))
 
-    _write_aps(outcome, aps, folder / "table1.csv")
-    _write_thresholds(outcome, folder / "thresholds.csv")
-    write_estimates(estimates, folder)
+    _write_aps(outcome, aps, csv)
+    _write_thresholds(outcome, thresholds)
+    write_csv(uncertainty, [field.name for field in fields(Estimate)], map(astuple, estimates))
     blocks, caption = _blocks(_grid(aps, classes, test.origin)), _caption(outcome)
     write_markdown(
-        folder / "table1.md",
+        markdown,
         f"# Table 1: {escape_markdown(outcome.experiment)}",
         escape_markdown(caption),
         *(markdown_table(block[0], block[1:]) for block in blocks),
@@ -64,7 +109,7 @@ def write_table1(outcome: Outcome, folder: Path, resamples: int, seed: int) -> N
         *_estimate_tables(outcome, estimates),
     )
     tabulars = "\n\\medskip\n\n".join(part for block in blocks for part in _tabulars(block))
-    write_text(folder / "table1.tex", f"% {escape_latex(caption)}\n{tabulars}")
+    write_text(latex, f"% {escape_latex(caption)}\n{tabulars}")
 
 
 def _write_aps(outcome: Outcome, aps: Aps, path: Path) -> None:
@@ -95,7 +140,7 @@ def _write_thresholds(outcome: Outcome, path: Path) -> None:
 
 
 def _grid(aps: Aps, classes: list[str], origin: str) -> Grid:
-    """A row a model; a column a class, then the means of both APs."""
+    """One row per model, and one column per class followed by the means of both APs."""
     values = np.array([[*by_class.values()] for by_class in aps.values()])
     values = np.hstack([values[:, :, 0], values.mean(axis=1)])
     # The best is judged as printed, so that two cells that read the same are set the same.
@@ -103,16 +148,16 @@ def _grid(aps: Aps, classes: list[str], origin: str) -> Grid:
     grid = [["", *classes, "mean AP", "11-point mean"]]
     for model, row in zip(aps, values, strict=True):
         cells = zip(map(rounded, row), best, strict=True)
-        grid.append([model, *(Bold(cell) if cell == top else cell for cell, top in cells)])
+        grid.append([title(model), *(Bold(cell) if cell == top else cell for cell, top in cells)])
     for model in published.comparable(aps, origin):
         printed = dict(zip(published.CLASSES, published.APS[model], strict=True))
         figures = [*map(printed.get, classes), published.MAPS[model], None]
-        grid.append([f"{model} (published)", *map(rounded, figures)])
+        grid.append([f"{title(model)}, published", *map(rounded, figures)])
     return grid
 
 
 def _blocks(grid: Grid) -> list[Grid]:
-    """The paper's layout, cut to a page's width; or, with many classes, a row a class."""
+    """The paper's layout, cut to a page's width. Many classes get one row each instead."""
     columns = np.arange(1, len(grid[0]))
     if len(columns) - 2 > _MOST_CLASSES_ACROSS:
         return [[[row[column] for row in grid] for column in [0, *np.roll(columns, 2)]]]
@@ -128,7 +173,7 @@ def _caption(outcome: Outcome) -> str:
     if published.comparable(outcome.models, test.origin):
         sentences.append("Published rows are from Yakhnenko, Verbeek and Schmid (2011).")
     if unscored := np.delete(test.classes, scorable(test.labels)).tolist():
-        sentences.append(f"Left out for want of a positive test image: {', '.join(unscored)}.")
+        sentences.append(f"Left out, as they have no positive test image: {', '.join(unscored)}.")
     return " ".join([*sentences, published.caveat(test.origin)])
 
 
@@ -138,12 +183,12 @@ def _estimate_tables(outcome: Outcome, estimates: list[Estimate]) -> list[str]:
         return ", ".join(f"{key}={_setting(value)}" for key, value in chosen) or MISSING
 
     maps = [
-        [one.model, settings(one.model), rounded(one.val_map), with_interval(one)]
+        [title(one.model), settings(one.model), rounded(one.val_map), with_interval(one)]
         for one in estimates
         if not one.baseline
     ]
     gains = [
-        [one.model, one.baseline, with_interval(one), classes_won(one)]
+        [title(one.model), title(one.baseline), with_interval(one), classes_won(one)]
         for one in estimates
         if one.baseline
     ]
@@ -165,3 +210,32 @@ def _tabulars(block: Grid) -> Iterator[str]:
         page = rows[start : start + _LATEX_ROWS_A_PAGE]
         lines = [begin, r"\hline", header, r"\hline", *page, r"\hline", r"\end{tabular}"]
         yield "\n".join(lines) + "\n"
+
+
+def read_estimates(uncertainty: Path) -> Estimates:
+    """Read back the file of intervals that `write_table1` wrote."""
+    estimates = {}
+    for row in read_csv(uncertainty):
+        names = row.pop("model"), row.pop("baseline")
+        numbers: dict[str, Any] = {
+            column: (int if column.startswith("classes") else float)(cell) if cell else None
+            for column, cell in row.items()
+        }
+        estimates[names] = Estimate(*names, **numbers)
+    return estimates
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    """`42.3 (41.0, 43.6)` for an mAP, and the same with signs for a gain."""
+    if estimate is None:
+        return MISSING
+    style = "+.1f" if estimate.baseline else ".1f"
+    if estimate.low is None:
+        return format(estimate.map, style)
+    return f"{estimate.map:{style}} ({estimate.low:{style}}, {estimate.high:{style}})"
+
+
+def classes_won(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.classes_won is None:
+        return MISSING
+    return f"{estimate.classes_won} of {estimate.classes}"

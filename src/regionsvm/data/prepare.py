@@ -11,7 +11,7 @@ from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.inventory import Inventory, take_inventory
 from regionsvm.data.places import BUILT_IN, locate
 from regionsvm.data.readers.layouts import read_listing, recognise
-from regionsvm.data.readers.listing import Listing, counted, some
+from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, some
 from regionsvm.data.splits import LEFT_OUT, Division, Memory, Recipe, divide
 from regionsvm.data.summary import class_counts, printable, summarise, usable_classes
 from regionsvm.errors import UserError
@@ -35,12 +35,13 @@ def prepare(
     skip_unreadable: bool = False,
     keep_duplicates_together: bool = True,
     may_download: bool = True,
+    reading: Reading = DEFAULT_READING,
 ) -> Dataset:
     """Read, check and split a data set. `folder` comes from `locate`."""
     recipe = Recipe(seed, val_share, test_share, keep_duplicates_together)
     cache = folder / INDEX
     try:
-        listing = read_listing(recognise(_path_of(data, folder, may_download)), cache)
+        listing = read_listing(recognise(_path_of(data, folder, may_download)), cache, reading)
         inventory, official = _examine(listing, cache / "images.npz")
         notes = [*listing.notes, *_report_problems(listing, inventory, folder, skip_unreadable)]
         origin = "voc2007" if official else "demo" if data == "demo" else "user"

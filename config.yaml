@@ -129,6 +129,7 @@ experiments:
       rblsvm_v: null
       citation_knn:
         kind: citation_knn
+        skip_empty: true # windows without interest points take no part
         grid:
           metric: [euclidean, chi2]
           references: &one_to_ten [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]

@@ -9,9 +9,9 @@ import stock
 from harness import Comparison, Options, Timing, isolated, timed
 
 from regionsvm.bags import Bags
-from regionsvm.learners.latent_svm import LatentLearner
-from regionsvm.learners.linear_svm import InstanceLearner
-from regionsvm.models.linear import score_bags
+from regionsvm.models.latent_svm import LatentLearner
+from regionsvm.models.linear_svm import InstanceLearner
+from regionsvm.models.rows import project
 from regionsvm.settings import grid_points
 
 GRID = grid_points(stock.PAPER.models["rblsvm"])
@@ -84,7 +84,7 @@ def our_mi_svm(file: Path) -> Timing:
 
     def one_class(y: np.ndarray) -> float:
         state = learner.fit(bags, y[:, None], {})
-        _, scores = score_bags(bags, state["weights"], state["biases"])
+        scores = project(bags.features, bags.rows, state["weights"]) + state["biases"]
         return mi_objective(state["weights"], state["biases"][0], scores, y)
 
     learner.fit(bags[:100], labels[:100, :1], {})

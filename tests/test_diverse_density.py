@@ -4,9 +4,9 @@ from scipy import optimize, sparse
 
 from regionsvm import DiverseDensity
 from regionsvm.bags import offsets_of
-from regionsvm.models.instances import in_layout
 from regionsvm.models.lbfgs import minimise
 from regionsvm.models.noisy_or import Likelihood, log_odds
+from regionsvm.models.rows import in_layout
 
 SIZES = [3, 1, 4, 2, 5]
 POSITIVE = np.array([True, True, False, True, False])

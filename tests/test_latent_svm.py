@@ -8,11 +8,10 @@ from sklearn.svm import LinearSVC
 
 from regionsvm import Bags, InstanceSVM, RegionLatentSVM, WitnessSVM
 from regionsvm.models import latent_training
-from regionsvm.models.latent import Structure
+from regionsvm.models.latent_model import Regions, Structure
+from regionsvm.models.latent_svm import Starts
 from regionsvm.models.latent_training import LatentTrainer, shared_part
-from regionsvm.models.linear import NotConverged
-from regionsvm.models.solver import Objective
-from regionsvm.models.starts import Starts
+from regionsvm.models.solver import NotConverged, Objective
 from regionsvm.regions.geometry import Grid
 
 CHAIN = np.array([[0, 1], [1, 2]])
@@ -72,11 +71,11 @@ def test_convex_step_matches_a_quadratic_programme_over_all_labellings(
     expected = quadratic_programme(rows, margins, owners, costs, loss != "hinge", pairwise is None)
 
     bags = Bags.from_list(regions, [CHAIN] * 8, weights)
-    model = LatentTrainer(bags, signs, seed=0).fit(
+    model = LatentTrainer(Regions(bags), signs, seed=0).fit(
         start.ravel(),
         shared_part(bags, False, n_states, centred=False),
         Structure(n_states, pairwise=pairwise, pairwise_scale=1),
-        Objective(2, loss, positive_weight=2, tol=1e-5),
+        Objective(2, loss != "hinge", positive_weight=2, intercept_scaling=1, tol=1e-5, unit=1),
         rounds=1,
     )
     found = np.append(model.weights, [model.bias, model.pairwise])
@@ -100,7 +99,7 @@ def planted(n_bags=80, seed=0):
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_em_never_raises_the_objective_at_a_tight_gap(loss):
     bags, y, _ = planted(30)
-    model = RegionLatentSVM(20, loss=loss, start="centre", tol=1e-4).fit(bags, y)
+    model = RegionLatentSVM(20, loss=loss, starts=["centre"], tol=1e-4).fit(bags, y)
     history = model.objective_history_
     assert len(history) > 2 and history[-1] < 0.99 * history[0]
     assert (np.diff(history) <= 1e-4 * history[1:]).all()
@@ -132,7 +131,7 @@ def test_one_state_is_a_linear_svm_on_the_summed_regions(loss):
 def test_planted_regions_are_recovered(options, overlap):
     bags, y, _ = planted()
     new, present, figure = planted(seed=1)
-    model = RegionLatentSVM(5, start="above_mean", **options).fit(bags, y)
+    model = RegionLatentSVM(5, starts=["above_mean"], **options).fit(bags, y)
     assert (model.predict(new) == present).all()
     found, figure = np.array(model.region_labels(new[present == 1])), figure[present == 1]
     assert found[figure].all() and figure.sum() / found.sum() > overlap
@@ -166,7 +165,7 @@ def test_deviations_score_and_train_as_if_they_were_formed(storage):
     model = RegionLatentSVM(3, pairwise=0, deviations=True).fit(list(map(storage, bags)), y)
     units = bags.whole / np.linalg.norm(bags.whole, axis=1, keepdims=True)
     formed = np.array([x - np.outer(x @ unit, unit) for x, unit in zip(bags, units, strict=True)])
-    shared = model.model_.whole_weights
+    shared = model.state_["whole_weights"][0, 0]
     scores = (formed @ model.coef_.T).max(axis=2).sum(axis=1) + bags.whole @ shared
     scores += model.intercept_
     np.testing.assert_allclose(model.decision_function(bags), scores, atol=1e-4)
@@ -182,9 +181,11 @@ def test_it_warns_when_it_does_not_converge(monkeypatch):
         RegionLatentSVM(100, tol=1e-6).fit(*planted(30)[:2])
 
 
-@pytest.mark.parametrize("option", [{"C": 0}, {"loss": "log"}, {"pairwise": 0.1}, {"start": "x"}])
+@pytest.mark.parametrize(
+    "option", [{"C": 0}, {"loss": "log"}, {"pairwise": 0.1}, {"starts": ["x"]}]
+)
 def test_bad_parameters_are_named(option):
-    with pytest.raises(ValueError, match=f"^{next(iter(option))} must be"):
+    with pytest.raises(ValueError, match=f"^{next(iter(option))} is "):
         RegionLatentSVM(**option).fit(*planted(4)[:2])
 
 
@@ -203,7 +204,7 @@ def test_instance_svm_matches_andrews_loop_around_liblinear():
         peer = LinearSVC(tol=1e-8).fit(instances, labels)
         scores = peer.decision_function(instances).reshape(20, 25)
         labels = inside & ((scores > 0) | (scores == scores.max(axis=1, keepdims=True))).ravel()
-    ours = InstanceSVM(loss="squared_hinge", tol=1e-7, max_rounds=3).fit(bags.split(instances), y)
+    ours = InstanceSVM(1, tol=1e-7, rounds=3).fit(bags.split(instances), y)
     np.testing.assert_allclose(ours.coef_, peer.coef_[0], atol=0.01)
 
 
@@ -211,7 +212,7 @@ def test_witness_svm_ends_at_the_optimum_for_its_own_witnesses():
     random = np.random.default_rng(0)
     y, bags = np.arange(10) % 2, random.normal(size=(10, 3, 2))
     bags[y == 1, 0] += 1.5
-    model = WitnessSVM(tol=1e-6).fit(bags, y)
+    model = WitnessSVM(1, "hinge", tol=1e-6).fit(bags, y)
     witnesses = np.argmax(model.instance_scores(bags), axis=1)
     kept = [(m, i) for m in range(10) for i in range(3) if not y[m] or i == witnesses[m]]
     rows = np.array([(2 * y[m] - 1) * np.append(bags[m, i], 1) for m, i in kept])

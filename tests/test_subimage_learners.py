@@ -8,10 +8,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from regionsvm.bags import Bags
 from regionsvm.errors import UserError
-from regionsvm.learners.citation_knn import CitationKnnLearner
-from regionsvm.learners.diverse_density import DiverseDensityLearner
-from regionsvm.learners.knn import KnnLearner
-from regionsvm.learners.naive_bayes import NaiveBayesLearner
+from regionsvm.models.citation_knn import CitationKnnLearner, KnnLearner
+from regionsvm.models.diverse_density import DiverseDensityLearner
+from regionsvm.models.naive_bayes import NaiveBayesLearner
 
 RANDOM = np.random.default_rng(0)
 COUNTS = RANDOM.poisson(0.15, (40, 3, 50))
@@ -20,7 +19,10 @@ BAGS = Bags.from_list([sparse.csr_array(bag) for bag in COUNTS])
 TRAIN, NEW = BAGS[:30], BAGS[30:]
 LABELS = RANDOM.choice(np.int8([-1, -1, 0, 1]), (30, 3))
 LEARNERS = [
-    (CitationKnnLearner(), [{"citers": 1}, {"metric": "chi2", "rank": "max"}, {"references": 5}]),
+    (
+        CitationKnnLearner(skip_empty=True),
+        [{"citers": 1}, {"metric": "chi2", "rank": "max"}, {"references": 5}],
+    ),
     (DiverseDensityLearner(starts=2, max_bags=6), [{}, {"method": "em", "metric": "chi2"}]),
     (KnnLearner(), [{"neighbours": 1}, {"neighbours": 4}]),
     (NaiveBayesLearner(), [{}, {"smoothing": 0.1}]),

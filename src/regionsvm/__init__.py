@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-# Resolved on first use: importing scikit-learn costs a second that most jobs need not pay.
+# Names are resolved at their first use, as importing scikit-learn would cost every job a second.
 _EXPORTS = {
     "Bags": "bags",
-    "CitationKNN": "estimators.citation_knn",
+    "CitationKNN": "estimators",
     "Classifier": "classifier",
-    "DiverseDensity": "estimators.diverse_density",
-    "InstanceSVM": "estimators.svm",
-    "InstanceTransformer": "estimators.instance_transformer",
-    "RegionLatentSVM": "estimators.svm",
-    "WitnessSVM": "estimators.svm",
+    "DiverseDensity": "estimators",
+    "InstanceSVM": "estimators",
+    "InstanceTransformer": "estimators",
+    "RegionLatentSVM": "estimators",
+    "WitnessSVM": "estimators",
     "read_bags": "data.readers.bag_files",
 }
 __all__ = list(_EXPORTS)

@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 Matrix = Any  # a dense array or a `csr_array`
+
+
+def is_sparse(matrix: Any) -> bool:
+    # SciPy imports `sparse` at its first use, which work on dense arrays is thus spared.
+    return not isinstance(matrix, np.ndarray) and scipy.sparse.issparse(matrix)
 
 
 def offsets_of(sizes: Any) -> np.ndarray:
@@ -22,7 +27,7 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bags:
-    """A sequence of bags, each a matrix with one row an instance (a region of an image).
+    """A sequence of bags, each a matrix with one row per instance (a region of an image).
 
     `bags[3]` is one bag's matrix. `bags[[1, 5]]`, slices and masks give views that share the
     stored arrays, so the fields describe the whole store and `index` says which bags are in view.
@@ -62,9 +67,17 @@ class Bags:
         edge_weights: Sequence[Any] | None = None,
         whole: Any = None,
     ) -> "Bags":
-        """Check and pack one (n_instances, n_features) matrix a bag, dense or sparse.
+        """Check and pack a list of bags.
 
-        `edges` holds one (n_edges, 2) array a bag; their weights default to 1.
+        Parameters
+        ----------
+        bags : sequence of (n_instances, n_features) arrays or sparse matrices
+        edges : sequence of (n_edges, 2) int arrays, optional
+            For each bag, the pairs of its instances that are neighbours.
+        edge_weights : sequence of (n_edges,) float arrays, optional
+            For each bag, how strongly each pair is tied. The default is 1.
+        whole : (n_bags, n_whole) float array, optional
+            The features of each whole bag. The default is the sum of its instances.
         """
         matrices = [_checked_matrix(bag, number) for number, bag in enumerate(bags)]
         if not matrices:
@@ -75,8 +88,9 @@ class Bags:
                     f"Bag {number} has {matrix.shape[1]} features, "
                     f"but bag 0 has {matrices[0].shape[1]}."
                 )
-        if any(sparse.issparse(matrix) for matrix in matrices):
-            features = sparse.vstack([sparse.csr_array(m) for m in matrices], "csr", np.float32)
+        if any(is_sparse(matrix) for matrix in matrices):
+            blocks = [scipy.sparse.csr_array(matrix) for matrix in matrices]
+            features = scipy.sparse.vstack(blocks, "csr", np.float32)
             features.sum_duplicates()
         else:
             features = np.concatenate(matrices)
@@ -84,9 +98,15 @@ class Bags:
         if whole is not None:
             whole = np.ascontiguousarray(whole, np.float32)
             if whole.ndim != 2 or len(whole) != len(sizes) or not np.isfinite(whole).all():
-                raise ValueError("`whole` must hold one row of finite numbers a bag.")
+                raise ValueError("`whole` must hold one row of finite numbers for each bag.")
         graph = _checked_graph(edges, edge_weights, sizes)
         return cls(features, offsets_of(sizes), *graph, whole, np.arange(len(sizes)))
+
+    @classmethod
+    def from_rows(cls, features: Matrix, offsets: np.ndarray) -> "Bags":
+        """Bags without edges, over rows that are already checked. Nothing is copied."""
+        graph = _checked_graph(None, None, np.diff(offsets).tolist())
+        return cls(features, offsets, *graph, None, np.arange(len(offsets) - 1))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -131,15 +151,15 @@ class Bags:
 
     @property
     def whole(self) -> np.ndarray:
-        """One dense row a bag in view."""
+        """One dense row for each bag in view."""
         if self.stored_whole is not None:
             return self.stored_whole[self.index]
         rows = self.rows
-        adder = sparse.csr_array(
+        adder = scipy.sparse.csr_array(
             (np.ones(len(rows), np.float32), rows, offsets_of(self.sizes)),
             shape=(len(self), self.features.shape[0]),
         )
-        if sparse.issparse(self.features):
+        if is_sparse(self.features):
             return (adder @ self.features).toarray()
         return adder @ self.features.astype(np.float32, copy=False)
 
@@ -154,7 +174,7 @@ class Bags:
         return self.edges[kept], self.edge_weights[kept], offsets_of(stops - starts)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
-        """Cut one value an instance in view into one array a bag."""
+        """Cut the values of the instances in view into one array for each bag."""
         return np.split(values, np.cumsum(self.sizes)[:-1])
 
 
@@ -163,8 +183,8 @@ def as_bags(bags: Any) -> Bags:
 
 
 def _checked_matrix(bag: Any, number: int) -> Matrix:
-    if sparse.issparse(bag):
-        matrix = sparse.csr_array(bag, dtype=np.float32)
+    if is_sparse(bag):
+        matrix = scipy.sparse.csr_array(bag, dtype=np.float32)
         values = matrix.data
     else:
         matrix = values = np.asarray(bag)
@@ -189,7 +209,7 @@ def _checked_graph(
     if weights is None:
         weights = [np.ones(count) for count in counts]
     if len(pairs) != len(sizes) or [len(weight) for weight in weights] != counts:
-        raise ValueError("Give one array of edges a bag, and one weight an edge.")
+        raise ValueError("Give one array of edges for each bag, and one weight for each edge.")
     all_pairs, all_weights = np.concatenate(pairs), np.concatenate(weights).astype(np.float32)
     if (all_pairs < 0).any() or (all_pairs >= np.repeat(sizes, counts)[:, None]).any():
         raise ValueError("An edge names an instance that its bag does not have.")

@@ -12,7 +12,7 @@ import numpy as np
 from regionsvm.bags import Bags
 from regionsvm.errors import UserError
 from regionsvm.models.base import Point, Prediction, State
-from regionsvm.parts import Spec, build
+from regionsvm.parts import Spec, build, is_own
 from regionsvm.records import load_arrays, save_arrays
 
 FORMAT_VERSION = 2
@@ -57,6 +57,8 @@ class ModelFile:
                 raise UserError(
                     f"{path} has format {version}, from a later release. Upgrade regionsvm."
                 )
+            if not is_own("model", header["model"]):
+                header["model"].pop("seed", None)  # an earlier name of `random_state`
             parts: dict[str, State] = {}
             for key, array in arrays.items():
                 part, name = key.split("/")

@@ -1,13 +1,17 @@
-"""The learning algorithms, in NumPy and Numba. Nothing here imports scikit-learn."""
+"""The learning methods, in NumPy and Numba. Nothing here imports scikit-learn.
+
+A method is a dataclass of its options that follows `base.Learner`. The workflow builds it from the
+settings, and `regionsvm.estimators` builds it from an estimator's parameters.
+"""
 
 MODELS = {
-    "linear_svm": "regionsvm.learners.linear_svm:WholeImageLearner",
-    "instance_svm": "regionsvm.learners.linear_svm:InstanceLearner",
-    "witness_svm": "regionsvm.learners.linear_svm:WitnessLearner",
-    "latent_svm": "regionsvm.learners.latent_svm:LatentLearner",
-    "citation_knn": "regionsvm.learners.citation_knn:CitationKnnLearner",
-    "diverse_density": "regionsvm.learners.diverse_density:DiverseDensityLearner",
-    "naive_bayes": "regionsvm.learners.naive_bayes:NaiveBayesLearner",
-    "knn": "regionsvm.learners.knn:KnnLearner",
+    "linear_svm": "regionsvm.models.linear_svm:WholeImageLearner",
+    "instance_svm": "regionsvm.models.linear_svm:InstanceLearner",
+    "witness_svm": "regionsvm.models.linear_svm:WitnessLearner",
+    "latent_svm": "regionsvm.models.latent_svm:LatentLearner",
+    "citation_knn": "regionsvm.models.citation_knn:CitationKnnLearner",
+    "knn": "regionsvm.models.citation_knn:KnnLearner",
+    "diverse_density": "regionsvm.models.diverse_density:DiverseDensityLearner",
+    "naive_bayes": "regionsvm.models.naive_bayes:NaiveBayesLearner",
 }
-OWN_MODEL = "regionsvm.learners.own_estimator:EstimatorLearner"
+OWN_MODEL = "regionsvm.models.own_estimator:EstimatorLearner"

@@ -1,14 +1,21 @@
-"""The contract between the pipeline and a model."""
+"""What every learning method offers to the workflow and to the estimators."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from annotated_types import Gt, Interval
 
-from regionsvm.bags import Bags
+from regionsvm.bags import Bags, Matrix
+from regionsvm.errors import UserError
 
-Point = dict[str, Any]  # one setting of a model's hyper-parameters, as JSON values
+Point = dict[str, Any]  # some options of a method, as JSON values
 State = dict[str, np.ndarray]  # a fitted model of some classes, as plain arrays
+
+Positive = Annotated[float, Gt(0)]
+Rounds = Annotated[int, Interval(ge=1, le=1000)]
+Seed = Annotated[int, Interval(ge=0, lt=2**32)]
+Metric = Literal["euclidean", "chi2"]
 
 
 @dataclass(frozen=True)
@@ -29,23 +36,35 @@ class Prediction:
     figure: np.ndarray | None = None
 
 
-class Learner(Protocol):
-    """One-against-rest models of several classes, built as `Learner(seed=seed, **options)`.
+class Learner:
+    """A method that fits one model for each class, against all other classes.
 
-    `labels` is (n_bags, n_classes) int8: +1, −1, or 0 for a bag that the class leaves out.
-    A class's result must not depend on the classes beside it, nor a bag's score on the bags
-    beside it. Learners take many classes and points at once so that they can share work.
+    A subclass is a frozen dataclass, whose fields are its options with their defaults and ranges.
+    A `Point` overrides some of them. `labels` has shape (n_bags, n_classes), and holds +1, −1, or
+    0 for a bag that the class leaves out. A class's result must not depend on the classes beside
+    it, nor a bag's score on the bags beside it.
     """
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        raise NotImplementedError
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        raise NotImplementedError
 
     def search(
         self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
     ) -> np.ndarray:
-        """Fit at every point and score `held_out`: (n_points, n_held_out, n_classes)."""
-        ...
+        """Fit at every point, and give the (n_points, n_held_out, n_classes) scores of `held_out`.
 
-    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State: ...
+        A method whose points can share work overrides this.
+        """
+        states = (self.fit(bags, labels, point) for point in grid)
+        return np.array([self.predict(state, held_out).scores for state in states])
 
-    def predict(self, state: State, bags: Bags) -> Prediction: ...
+
+def check_metric(metric: str, instances: Matrix) -> None:
+    if metric == "chi2" and instances.min() < 0:
+        raise UserError("The chi2 metric compares histograms, but a feature is negative.")
 
 
 def pack_histories(histories: list[np.ndarray]) -> State:
@@ -53,7 +72,7 @@ def pack_histories(histories: list[np.ndarray]) -> State:
 
 
 def unpack_histories(state: State) -> list[np.ndarray]:
-    """One (n_rounds, 2) array a class, or none for a learner that keeps no history."""
+    """One (n_rounds, 2) array for each class, or none if the method keeps no history."""
     if "history" not in state:
         return []
     return np.split(state["history"], np.cumsum(state["rounds"])[:-1])

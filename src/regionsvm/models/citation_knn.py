@@ -10,26 +10,166 @@ d₊ and d₋ are the distances to the nearest positive and negative bag. That t
 equal shares of the vote, for average precision, and never changes a decision: a tie is negative.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import numpy as np
+import scipy
+from annotated_types import Interval
 
-from regionsvm.bags import Bags, offsets_of
+from regionsvm.bags import Bags, is_sparse, offsets_of
 from regionsvm.compiled import compiled
 from regionsvm.errors import UserError
+from regionsvm.models.base import Learner, Metric, Point, Prediction, State, check_metric
 from regionsvm.models.hausdorff import Hausdorff
-from regionsvm.models.instances import check_count, check_metric, in_best_layout, plain_bags
+from regionsvm.models.rows import in_best_layout
 
+Voters = Annotated[int, Interval(ge=0, le=1000)]
 _BLOCK_CELLS = 1 << 22  # distances, or values of instances, held at once
 _TIE_BREAK = 1e-9
 
 
-def check_voters(references: int, citers: int) -> None:
-    check_count("references", references, 0)
-    check_count("citers", citers, 0)
-    if references == citers == 0:
-        raise UserError("With no references and no citers, nobody votes.")
+@dataclass(frozen=True)
+class CitationKnnLearner(Learner):
+    """A vote of the nearest training bags, and of those that count the bag among their nearest.
+
+    Parameters
+    ----------
+    references : int
+        The number of nearest training bags that vote.
+    citers : int
+        A training bag votes if the new bag would be among so many of its nearest.
+    rank : int or "max"
+        Which Hausdorff distance: 1 is the minimal one, k the k-th ranked, "max" the classical.
+    metric : {"euclidean", "chi2"}
+        The distance between instances. "chi2" is for histograms.
+    skip_empty : bool
+        Whether to leave out instances whose features are all zero, unless the bag has no other.
+        Windows without interest points would put all their images at a distance of zero.
+    """
+
+    references: Voters = 2
+    citers: Voters = 4
+    rank: Annotated[int, Interval(ge=1, le=1024)] | Literal["max"] = 1
+    metric: Metric = "euclidean"
+    skip_empty: bool = False
+
+    all_classes_together = True
+    bytes_per_image_pair = 24
+
+    def __post_init__(self) -> None:
+        if min(self.references, self.citers) < 0 or self.references == self.citers == 0:
+            raise UserError("With no references and no citers, nobody votes.")
+
+    def search(
+        self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
+    ) -> np.ndarray:
+        sharing: dict[CitationKnnLearner, dict[int, tuple[int, int]]] = defaultdict(dict)
+        for number, point in enumerate(grid):
+            own = replace(self, **point)
+            sharing[replace(own, references=1, citers=0)][number] = own.references, own.citers
+        scores = np.empty((len(grid), len(held_out), labels.shape[1]))
+        for common, voters in sharing.items():
+            widest = replace(common, citers=max(citers for _, citers in voters.values()))
+            queries, _ = _taking_part(held_out, common.skip_empty)
+            scores[list(voters)] = widest._fit(bags, labels).scores(queries, list(voters.values()))
+        return scores
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        own = replace(self, **point)
+        model = own._fit(bags, labels)
+        features = model.bags.features
+        arrays = {"instances": features}
+        if is_sparse(features):
+            arrays = {"values": features.data, "columns": features.indices, "rows": features.indptr}
+        settings = {name: np.array(value) for name, value in vars(own).items()}
+        kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": model.reach}
+        return arrays | kept | settings
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        own = replace(self, **{name: state[name].item() for name in vars(self)})
+        known = _known_bags(state, bags.n_features)
+        model = Citations(Hausdorff(own.metric, own.rank), known, state["labels"], state["reach"])
+        queries, kept = _taking_part(bags, own.skip_empty)
+        scores, votes = model.explain(queries, own.references, own.citers)
+        evidence = np.zeros((len(kept), scores.shape[1]), np.float32)
+        evidence[kept] = votes
+        return Prediction(scores, evidence, evidence > 0)
+
+    def _fit(self, bags: Bags, labels: np.ndarray) -> "Citations":
+        known, _ = _taking_part(bags, self.skip_empty)
+        return Citations.fit(Hausdorff(self.metric, self.rank), known, labels, self.citers)
+
+
+@dataclass(frozen=True)
+class KnnLearner(Learner):
+    """The nearest-neighbour baseline, which is Citation-kNN on whole images without citers.
+
+    Parameters
+    ----------
+    neighbours : int
+        The number of nearest training images that vote.
+    metric : {"euclidean", "chi2"}
+        The distance between images. "chi2" is for histograms.
+    """
+
+    neighbours: Annotated[int, Interval(ge=1, le=1000)] = 7
+    metric: Metric = "euclidean"
+
+    all_classes_together = True
+    bytes_per_image_pair = 24
+
+    def search(
+        self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
+    ) -> np.ndarray:
+        votes = [self._vote(point) for point in grid]
+        return CitationKnnLearner().search(_whole(bags), labels, _whole(held_out), votes)
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        return CitationKnnLearner().fit(_whole(bags), labels, self._vote(point))
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        return Prediction(CitationKnnLearner().predict(state, _whole(bags)).scores)
+
+    def _vote(self, point: Point) -> Point:
+        own = replace(self, **point)
+        return {"references": own.neighbours, "citers": 0, "metric": own.metric}
+
+
+def _whole(bags: Bags) -> Bags:
+    return Bags.from_rows(bags.whole, np.arange(len(bags) + 1))
+
+
+def _known_bags(state: State, n_features: int) -> Bags:
+    """Compiled code checks no bounds, and the state may come from a stranger's model file."""
+    features, offsets = state.get("instances"), state["offsets"]
+    if features is None:
+        parts = state["values"], state["columns"], state["rows"]
+        features = scipy.sparse.csr_array(parts, shape=(len(state["rows"]) - 1, n_features))
+        features.check_format()
+    if (
+        features.shape != (offsets[-1], n_features)
+        or offsets[0] != 0
+        or (offsets[1:] <= offsets[:-1]).any()
+        or state["labels"].shape != state["reach"].shape[:-1]
+        or state["labels"].shape[:-1] != offsets[1:].shape
+    ):
+        raise ValueError("The stored bags, labels and distances do not fit together.")
+    return Bags.from_rows(features, offsets)
+
+
+def _taking_part(bags: Bags, skip_empty: bool) -> tuple[Bags, np.ndarray]:
+    """The bags without their empty instances, and a mask of the instances that remain."""
+    if not skip_empty:
+        return bags, np.ones(bags.sizes.sum(), bool)
+    instances, starts = bags.instances(), offsets_of(bags.sizes)[:-1]
+    kept = (instances != 0).sum(axis=1) > 0
+    kept[starts] |= ~np.logical_or.reduceat(kept, starts)
+    if kept.all():
+        return bags, kept
+    return Bags.from_rows(instances[kept], offsets_of(np.add.reduceat(kept, starts))), kept
 
 
 @dataclass(frozen=True)
@@ -51,7 +191,7 @@ class Citations:
     @classmethod
     def fit(cls, distance: Hausdorff, bags: Bags, labels: np.ndarray, citers: int) -> "Citations":
         """A model that can answer for any number of citers up to `citers`."""
-        bags = plain_bags(in_best_layout(bags.instances()), offsets_of(bags.sizes))
+        bags = Bags.from_rows(in_best_layout(bags.instances()), offsets_of(bags.sizes))
         check_metric(distance.metric, bags.features)
         labels = np.array(labels, np.int8, order="C")
         counted = labels != 0
@@ -66,7 +206,7 @@ class Citations:
         return cls(distance, bags, labels, reach)
 
     def scores(self, bags: Bags, settings: Sequence[tuple[int, int]]) -> np.ndarray:
-        """(n_settings, n_bags, n_classes) scores, one setting a pair (references, citers)."""
+        """(n_settings, n_bags, n_classes) scores, where a setting is (references, citers)."""
         blocks = _blocks(bags, self.bags)
         distances = (self.distance.between(bags[block], self.bags)[0] for block in blocks)
         return np.concatenate([self._scores(block, settings) for block in distances], axis=1)
@@ -125,7 +265,7 @@ class Citations:
 
 
 def _blocks(bags: Bags, known: Bags, at_least: int = 1) -> Iterator[slice]:
-    width = known.features.size / known.features.shape[0]  # stored values an instance
+    width = known.features.size / known.features.shape[0]  # stored values per instance
     size = int(_BLOCK_CELLS / max(len(known), width * bags.sizes.mean()))
     size = max(1, min(size, max(32, -(-len(bags) // at_least))))
     return (slice(start, start + size) for start in range(0, len(bags), size))

@@ -1,46 +1,93 @@
-"""The search for concepts: Diverse Density, and EM-DD (Zhang and Goldman, 2001).
+"""Diverse Density (Maron and Lozano-Pérez, 1998) and EM-DD (Zhang and Goldman, 2001).
 
 Both climb the likelihood of `noisy_or` from instances of positive bags, and keep the best summit.
 EM-DD climbs on each bag's closest instance alone, and picks those anew every few steps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 import numpy as np
-from scipy import sparse
+from annotated_types import Ge, Interval
 
-from regionsvm.bags import Bags, Matrix, offsets_of
+from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
 from regionsvm.errors import UserError
-from regionsvm.models.instances import check_count, check_metric, in_best_layout, in_layout
+from regionsvm.models.base import Learner, Metric, Point, Prediction, Seed, State, check_metric
 from regionsvm.models.lbfgs import minimise
-from regionsvm.models.linear import best_instances
 from regionsvm.models.noisy_or import Likelihood, log_odds
+from regionsvm.models.rows import best_instances, in_best_layout, in_layout
 
-METHODS = ("noisy_or", "em")
 # The scales start equal, and put the average instance this far away. From narrower concepts the
 # search learns sparse histograms by heart.
 _FIRST_DISTANCE = 3.0
-_STEPS_A_ROUND = 6  # of EM-DD
+_STEPS_PER_ROUND = 6  # of EM-DD
 _TOLERANCE = 1e-5
 _BLOCK_BAGS = 256
 
 
 @dataclass(frozen=True)
-class Concepts:
-    """`points` and `scales` are (n_concepts, n_features), in the units of the features."""
+class DiverseDensityLearner(Learner):
+    """Finds a point near an instance of every positive bag, and far from all negative instances.
 
-    points: np.ndarray
-    scales: np.ndarray
-    metric: str
-    method: str
+    Parameters
+    ----------
+    concepts : int
+        The number of points. An instance is judged by the closest. Several points need a
+        `max_iter` near 100.
+    starts : int or None
+        How many instances of positive bags to climb from. None takes all.
+    method : {"noisy_or", "em"}
+        "em" is EM-DD, for which a bag is its closest instance.
+    metric : {"euclidean", "chi2"}
+        The distance from a point. "chi2" is for histograms.
+    max_iter : int
+        The quasi-Newton steps from each start. Stopping early is the only regulariser.
+    random_state : int
+        Picks the starts, and the sample of `max_bags`.
+    max_bags : int or None
+        Train on a sample of at most so many positive bags and as many negative ones, which bounds
+        the time. None takes all.
+    """
 
-    def explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+    concepts: Annotated[int, Interval(ge=1, le=100)] = 1
+    starts: Annotated[int, Interval(ge=1, le=100_000)] | None = 30
+    method: Literal["noisy_or", "em"] = "noisy_or"
+    metric: Metric = "euclidean"
+    max_iter: Annotated[int, Interval(ge=1, le=100_000)] = 30
+    random_state: Seed = 0
+    max_bags: Annotated[int, Ge(2)] | None = None
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        own = replace(self, **point)
+        points, scales, losses = zip(*(own._train(bags, signs) for signs in labels.T), strict=True)
+        return {
+            "points": np.array(points),
+            "scales": np.array(scales),
+            "log_likelihoods": -np.array(losses),
+            "metric": np.array(own.metric),
+            "method": np.array(own.method),
+        }
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        """Scores and evidence are log-odds."""
+        # Compiled code checks no bounds, and the state may come from a stranger's model file.
+        if state["points"].shape[2:] != (bags.n_features,):
+            raise ValueError(f"The stored concepts do not fit {bags.n_features} features.")
+        own = replace(self, metric=state["metric"].item(), method=state["method"].item())
+        classes = zip(state["points"], state["scales"], strict=True)
+        explained = [own._log_odds(bags, points, scales) for points, scales in classes]
+        scores, evidence = map(np.column_stack, zip(*explained, strict=True))
+        return Prediction(scores, evidence.astype(np.float32), evidence > 0)
+
+    def _log_odds(
+        self, bags: Bags, points: np.ndarray, scales: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds of each bag, and of each instance."""
-        points = np.sqrt(self.points) if self.metric == "chi2" else self.points
-        parameters, parts = np.stack([points, self.scales], axis=1), []
+        points = np.sqrt(points) if self.metric == "chi2" else points
+        parameters, parts = np.stack([points, scales], axis=1), []
         for start in range(0, len(bags), _BLOCK_BAGS):
             block = bags[start : start + _BLOCK_BAGS]
-            instances = in_layout(block.instances(), sparse.issparse(block.features))
+            instances = in_layout(block.instances(), is_sparse(block.features))
             check_metric(self.metric, instances)
             likelihood = Likelihood(instances, offsets_of(block.sizes), self.metric)
             parts.append(likelihood.distances(parameters))
@@ -50,32 +97,19 @@ class Concepts:
             return np.maximum.reduceat(evidence, offsets[:-1]), evidence
         return log_odds(distances, offsets), evidence
 
-
-@dataclass(frozen=True)
-class ConceptSearch:
-    """The settings of `regionsvm.DiverseDensity`, which describes them."""
-
-    concepts: int = 1
-    starts: int | None = 30
-    method: str = "noisy_or"
-    metric: str = "euclidean"
-    max_iter: int = 30
-
-    def __post_init__(self) -> None:
-        check_count("concepts", self.concepts, 1)
-        check_count("max_iter", self.max_iter, 1)
-        if self.starts is not None:
-            check_count("starts", self.starts, 1)
-        if self.method not in METHODS:
-            raise UserError(f"method must be one of {METHODS}, not {self.method!r}.")
-
-    def run(self, bags: Bags, positive: np.ndarray, seed: int) -> tuple[Concepts, float]:
-        """The best concepts, and minus the logarithm of their diverse density."""
+    def _train(self, bags: Bags, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The best points and scales, and minus the logarithm of their diverse density."""
+        if not (signs > 0).any():
+            raise UserError("Diverse Density needs a positive training image for every class.")
+        random = np.random.default_rng(self.random_state)
+        sides = [random.permutation(np.flatnonzero(side)) for side in (signs > 0, signs < 0)]
+        chosen = np.sort(np.concatenate([side[: self.max_bags] for side in sides]))
+        bags, positive = bags[chosen], signs[chosen] > 0
         instances = bags.instances()
         check_metric(self.metric, instances)
         varying, unit, instances = _in_natural_units(instances)
-        climber = _Climber(self, instances, offsets_of(bags.sizes), np.array(positive, bool))
-        starts = _starts(climber.offsets, positive, np.random.default_rng(seed))[: self.starts]
+        climber = _Climber(self, instances, offsets_of(bags.sizes), positive)
+        starts = _starts(climber.offsets, positive, self.random_state)[: self.starts]
         loss, parameters = climber.add_concept(np.zeros((0, 2, len(varying))), starts)
         for _ in range(self.concepts - 1):
             loss, parameters = climber.add_concept(parameters, starts)
@@ -91,7 +125,7 @@ class ConceptSearch:
         points, scales = np.zeros((2, self.concepts, bags.n_features))
         points[:, varying] = unit * (parameters[:, 0] ** 2 if chi2 else parameters[:, 0])
         scales[:, varying] = np.abs(parameters[:, 1]) / (np.sqrt(unit) if chi2 else unit)
-        return Concepts(points, scales, self.metric, self.method), loss
+        return points, scales, loss
 
 
 def _in_natural_units(instances: Matrix) -> tuple[np.ndarray, float, Matrix]:
@@ -102,7 +136,7 @@ def _in_natural_units(instances: Matrix) -> tuple[np.ndarray, float, Matrix]:
         raise UserError("All instances are equal, so there is no concept to find.")
     instances = in_best_layout(instances[:, varying])
     wide = instances.astype(np.float64)
-    if sparse.issparse(wide):
+    if is_sparse(wide):
         variances = (wide**2).mean(axis=0) - wide.mean(axis=0) ** 2
     else:
         variances = wide.var(axis=0)
@@ -110,8 +144,9 @@ def _in_natural_units(instances: Matrix) -> tuple[np.ndarray, float, Matrix]:
     return varying, unit, (wide / unit).astype(np.float32)
 
 
-def _starts(offsets: np.ndarray, positive: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _starts(offsets: np.ndarray, positive: np.ndarray, seed: int) -> np.ndarray:
     """Rows of the positive bags, whole bag after whole bag, as each must hold the concept."""
+    random = np.random.default_rng(seed)
     order = random.permutation(np.flatnonzero(positive))
     return np.concatenate([random.permutation(np.arange(*offsets[[m, m + 1]])) for m in order])
 
@@ -120,11 +155,15 @@ class _Climber:
     """Local search on one training set."""
 
     def __init__(
-        self, search: ConceptSearch, instances: Matrix, offsets: np.ndarray, positive: np.ndarray
+        self,
+        options: DiverseDensityLearner,
+        instances: Matrix,
+        offsets: np.ndarray,
+        positive: np.ndarray,
     ) -> None:
-        self.search, self.instances = search, instances
+        self.options, self.instances = options, instances
         self.offsets, self.positive = offsets, positive
-        self.likelihood = Likelihood(instances, offsets, search.metric)
+        self.likelihood = Likelihood(instances, offsets, options.metric)
         self.mean = instances.mean(axis=0, dtype=np.float64)
         # Scales are searched in this unit, so that they and the point are both of order 1.
         self.units = np.ones((2, instances.shape[1]))
@@ -137,7 +176,7 @@ class _Climber:
 
     def _first_guess(self, row: int) -> np.ndarray:
         point = in_layout(self.instances[[row]], False)[0].astype(np.float64)
-        if self.search.metric == "chi2":
+        if self.options.metric == "chi2":
             point = np.sqrt(0.9 * point + 0.1 * self.mean)  # a root at zero could never move
         guess = np.stack([point, np.ones(len(point))])[None]
         guess[0, 1] = np.sqrt(_FIRST_DISTANCE / self.likelihood.distances(guess).mean())
@@ -145,14 +184,14 @@ class _Climber:
 
     def _climb(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss at the summit above `parameters`, and that summit."""
-        steps = self.search.max_iter
-        if self.search.method == "noisy_or":
+        steps = self.options.max_iter
+        if self.options.method == "noisy_or":
             return self._minimise(self.likelihood, parameters, steps)
         loss, closest = self._closest(parameters)
         # A round cannot raise the loss on its instances, but a negative bag's next one may.
         best = loss, parameters
-        for done in range(0, steps, _STEPS_A_ROUND):
-            _, parameters = self._minimise(closest, parameters, min(_STEPS_A_ROUND, steps - done))
+        for done in range(0, steps, _STEPS_PER_ROUND):
+            _, parameters = self._minimise(closest, parameters, min(_STEPS_PER_ROUND, steps - done))
             loss, closest = self._closest(parameters)
             if loss < best[0]:
                 best = loss, parameters
@@ -161,7 +200,7 @@ class _Climber:
     def _closest(self, parameters: np.ndarray) -> tuple[float, Likelihood]:
         """The E-step: each bag reduced to its closest instance, and the loss on those."""
         rows = best_instances(-self.likelihood.distances(parameters), np.diff(self.offsets))
-        closest = Likelihood(self.instances[rows], np.arange(len(rows) + 1), self.search.metric)
+        closest = Likelihood(self.instances[rows], np.arange(len(rows) + 1), self.options.metric)
         return closest.loss(parameters, self.positive)[0], closest
 
     def _minimise(

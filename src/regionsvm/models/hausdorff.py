@@ -13,30 +13,24 @@ the same bits whatever bags stand beside it, and duplicates are exactly zero apa
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
-from numba.np.unsafe.ndarray import to_fixed_tuple
-from scipy import sparse
+import scipy
 
-from regionsvm.bags import Bags, offsets_of
-from regionsvm.compiled import compiled
-from regionsvm.models.instances import check_count, check_metric, in_layout
-from regionsvm.models.rows import frozen, rows_of
+from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
+from regionsvm.compiled import LANES, add_overlaps, compiled, frozen, in_registers, rows_of
+from regionsvm.models.base import check_metric
+from regionsvm.models.rows import in_layout
 
 _TINY = np.float32(1e-37)  # makes 0 / 0 zero
-_INT = ir.IntType(32)
-_LANES = 8
 _SPARSE_TILE = 1024  # instances whose running sums stay in the cache
 _DENSE_TILE = 1 << 16  # values that fit the second-level cache
 
 
 @dataclass(frozen=True)
 class Hausdorff:
-    """
+    """The distance Hₖ for k = `rank`.
+
     Examples
     --------
     >>> first, second = Bags.from_list([[[0], [10]]]), Bags.from_list([[[1], [4]]])
@@ -48,8 +42,9 @@ class Hausdorff:
     rank: int | str = 1
 
     def __post_init__(self) -> None:
-        if self.rank != "max":
-            check_count('rank, unless "max",', self.rank, 1)
+        # Compiled code checks no bounds, and the rank may come from a stranger's model file.
+        if self.rank != "max" and int(self.rank) < 1:
+            raise ValueError(f"There is no Hausdorff distance of rank {self.rank}.")
 
     def between(self, queries: Bags, known: Bags) -> tuple[np.ndarray, np.ndarray]:
         """Two (n_queries, n_known) arrays: the float32 distances, and their witnesses.
@@ -58,15 +53,15 @@ class Hausdorff:
         dense or sparse as `known` is, whose values the caller has checked against the metric.
         """
         rank = np.iinfo(np.int32).max if self.rank == "max" else int(self.rank)
-        is_sparse, chi2 = sparse.issparse(known.features), self.metric == "chi2"
-        instances, offsets = in_layout(queries.instances(), is_sparse), offsets_of(queries.sizes)
+        sparse, chi2 = is_sparse(known.features), self.metric == "chi2"
+        instances, offsets = in_layout(queries.instances(), sparse), offsets_of(queries.sizes)
         check_metric(self.metric, instances)
         distances = np.empty((len(queries), len(known)), np.float32)
         witnesses = np.empty(distances.shape, np.int32)
-        rows = _in_lanes(instances, chi2) if is_sparse else frozen(instances)
+        rows = _in_lanes(instances, chi2) if sparse else frozen(instances)
         for part in _tiles(known):
             tile, sizes = known[part].instances(), known[part].sizes
-            if is_sparse:
+            if sparse:
                 by_feature = in_layout(tile.T, True)
                 masses = _masses(by_feature.data, by_feature.indices, tile.shape[0], chi2)
                 arguments: tuple = None, (rows, (*rows_of(by_feature), masses))
@@ -79,25 +74,26 @@ class Hausdorff:
 
 
 def _tiles(bags: Bags) -> Iterator[slice]:
-    is_sparse = sparse.issparse(bags.features)
-    width = _SPARSE_TILE if is_sparse else int(np.clip(_DENSE_TILE // bags.n_features, 256, 2048))
+    dense_width = int(np.clip(_DENSE_TILE // bags.n_features, 256, 2048))
+    width = _SPARSE_TILE if is_sparse(bags.features) else dense_width
     firsts = np.unique(offsets_of(bags.sizes)[:-1] // width, return_index=True)[1]
     return (slice(*ends) for ends in pairwise([*firsts, len(bags)]))
 
 
-def _in_lanes(instances: sparse.csr_array, chi2: bool) -> tuple[np.ndarray, ...]:
-    """Groups of `_LANES` rows: for each feature that a group uses, all its rows' values."""
+def _in_lanes(instances: Matrix, chi2: bool) -> tuple[np.ndarray, ...]:
+    """Groups of `LANES` rows: for each feature that a group uses, all its rows' values."""
     count, width = instances.shape
-    padded = sparse.vstack([instances, sparse.csr_array((-count % _LANES, width))], "csr", "f4")
-    groups = padded.tobsr((_LANES, 1)).sorted_indices()
+    padding = scipy.sparse.csr_array((-count % LANES, width))
+    padded = scipy.sparse.vstack([instances, padding], "csr", "f4")
+    groups = padded.tobsr((LANES, 1)).sorted_indices()
     owners = np.repeat(np.arange(count), np.diff(instances.indptr))
     masses = _masses(instances.data, owners, count, chi2)
-    lanes = groups.data.reshape(-1, _LANES)
+    lanes = groups.data.reshape(-1, LANES)
     return lanes, groups.indices.astype(np.int64), groups.indptr.astype(np.int64), masses
 
 
 def _masses(values: np.ndarray, owners: np.ndarray, count: int, chi2: bool) -> np.ndarray:
-    """Each instance's overlap with itself, with the roundings of `_add_overlaps`."""
+    """Each instance's overlap with itself, with the roundings of `add_overlaps`."""
     overlaps = values * values / (values + values) if chi2 else values.astype(float) ** 2
     return np.bincount(owners, overlaps, count).astype(float)
 
@@ -119,30 +115,6 @@ def _dense_row(
                 out[other] += gap * gap
 
 
-@intrinsic(prefer_literal=True)
-def _add_overlaps(_: Any, sums: Any, row: Any, lanes: Any, value: Any, chi2: Any) -> Any:
-    """sums[row] += ab, or ab / (a + b), for a in `lanes` and b = `value`, as one vector operation.
-
-    Numba leaves so short a loop scalar.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        narrow, wide = (ir.VectorType(kind, _LANES) for kind in (ir.FloatType(), ir.DoubleType()))
-        a = b = narrow(ir.Undefined)
-        for lane in range(_LANES):
-            a = builder.insert_element(a, builder.extract_value(arguments[2], lane), _INT(lane))
-            b = builder.insert_element(b, arguments[3], _INT(lane))
-        if chi2.literal_value:
-            overlaps = builder.fpext(builder.fdiv(builder.fmul(a, b), builder.fadd(a, b)), wide)
-        else:
-            overlaps = builder.fmul(builder.fpext(a, wide), builder.fpext(b, wide))
-        data = context.make_array(sums)(context, builder, arguments[0]).data
-        target = builder.gep(builder.bitcast(data, wide.as_pointer()), [arguments[1]])
-        builder.store(builder.fadd(builder.load(target, align=8), overlaps), target, align=8)
-
-    return types.void(sums, types.uint64, lanes, value, chi2), generate
-
-
 @compiled
 def _sparse_row(
     queries: tuple, tile: tuple, row: int, chi2: bool, overlaps: np.ndarray, out: np.ndarray
@@ -155,21 +127,21 @@ def _sparse_row(
     """
     lanes, features, group_offsets, masses = queries
     values, owners, feature_offsets, tile_masses = tile
-    group, lane = divmod(row, _LANES)
+    group, lane = divmod(row, LANES)
     if lane == 0:
         overlaps.fill(0)
         for entry in range(group_offsets[group], group_offsets[group + 1]):
-            own, feature = to_fixed_tuple(lanes[entry], _LANES), features[entry]
+            own, feature = in_registers(lanes[entry]), features[entry]
             start, stop = (
                 np.uint64(feature_offsets[feature]),
                 np.uint64(feature_offsets[feature + 1]),
             )
             if chi2:
                 for posting in range(start, stop):
-                    _add_overlaps(overlaps, owners[posting], own, values[posting], True)
+                    add_overlaps(overlaps, owners[posting], own, values[posting], True)
             else:
                 for posting in range(start, stop):
-                    _add_overlaps(overlaps, owners[posting], own, values[posting], False)
+                    add_overlaps(overlaps, owners[posting], own, values[posting], False)
     for other in range(len(out)):
         gap = masses[row] + tile_masses[other] - 2 * overlaps[other, lane]
         out[other] = max(gap, 0.0) * (2 if chi2 else 1)
@@ -206,7 +178,7 @@ def _tile_distances(
     distances = np.empty((n_queries, n_known), np.float32)
     witnesses = np.empty((n_queries, n_known), np.int32)
     pairs, to_query = np.empty(width, np.float32), np.empty(width, np.float32)
-    closest, overlaps = np.empty(width, np.int32), np.empty((width, _LANES))
+    closest, overlaps = np.empty(width, np.int32), np.empty((width, LANES))
     for query in range(n_queries):
         size = offsets[query + 1] - offsets[query]
         to_known = np.empty((n_known, size), np.float32)

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of
-from regionsvm.compiled import compiled
-from regionsvm.models.rows import frozen
+from regionsvm.compiled import compiled, frozen
 
 MAX_EXPANSION_CYCLES = 20
 

@@ -12,16 +12,34 @@ from dataclasses import replace
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of, ranges
-from regionsvm.models.deviations import deviation_products, region_factors, shares_of
+from regionsvm.compiled import frozen
 from regionsvm.models.inference import evaluate, infer
-from regionsvm.models.latent import LatentModel, Structure, region_costs
-from regionsvm.models.linear import NotConverged, WholeRows, warn_of_gap
-from regionsvm.models.products import instance_sums, project
-from regionsvm.models.solver import Constraints, Objective, Solution, solve
-from regionsvm.models.working_set import WorkingSet
+from regionsvm.models.latent_model import (
+    LatentModel,
+    Regions,
+    Structure,
+    deviation_products,
+    region_costs,
+    region_factors,
+)
+from regionsvm.models.linear_svm import WholeRows
+from regionsvm.models.rows import instance_sums, project, squared_norms, weighted_sums
+from regionsvm.models.solver import Constraints, NotConverged, Objective, Solution, solve
 
 MAX_CUTTING_ROUNDS = 300
 NEAR_MARGIN = -1.25  # negatives that score less are looked at again only to confirm the gap
+IDLE_SOLVES = 2  # a constraint that is inactive in so many solves is dropped
+_ENTRY = np.dtype(
+    [
+        ("image", np.int64),
+        ("slot", np.int64),
+        ("norm", float),
+        ("cut", float),
+        ("cost", float),
+        ("alpha", float),
+        ("idle", np.int64),
+    ]
+)
 
 
 def shared_part(bags: Bags, of_whole: bool, n_states: int, centred: bool) -> WholeRows:
@@ -37,7 +55,8 @@ class LatentTrainer:
     The negatives' constraints hold whatever C, λ and the start, so later fits reuse them.
     """
 
-    def __init__(self, bags: Bags, signs: np.ndarray, seed: int) -> None:
+    def __init__(self, regions: Regions, signs: np.ndarray, seed: int) -> None:
+        self.regions, bags = regions, regions.bags
         self.bags, self.signs, self.seed = bags, signs.astype(float), seed
         self.offsets = offsets_of(bags.sizes)
         self.positives = np.flatnonzero(signs > 0)
@@ -55,7 +74,7 @@ class LatentTrainer:
     ) -> LatentModel:
         """Run EM from the states `start`, for `rounds` convex steps or until it gains no more."""
         self.shared = shared
-        self._begin(start, structure)
+        self._begin(start, structure, objective.unit)
         history: list[tuple[float, float]] = []
         for _ in range(rounds or 100):
             solution, value, gap = self._convex_step(objective)
@@ -70,18 +89,18 @@ class LatentTrainer:
         else:
             if rounds is None:
                 warnings.warn("EM still gained after 100 rounds.", NotConverged, stacklevel=2)
-        warn_of_gap(max(gap for _, gap in history), objective.tol)
+        objective.warn_of(max(gap for _, gap in history))
         return self._model(best, structure, np.array(history))
 
-    def _begin(self, start: np.ndarray, structure: Structure) -> None:
+    def _begin(self, start: np.ndarray, structure: Structure, unit: float) -> None:
         self.code, self.state_costs = structure.code(), structure.state_costs()
-        self.shares = shares_of(self.bags) if structure.deviations else None
+        self.shares = self.regions.shares if structure.deviations else None
         self.fixed_pairwise = structure.pairwise or 0.0
         self.cut_scale = 0.0
         if structure.pairwise is None:
             total = self.bags[self.signs != 0].graph()[1].sum(dtype=float)
             usual = np.count_nonzero(self.signs) / total if total else 0.0
-            self.cut_scale = structure.pairwise_scale or usual
+            self.cut_scale = (structure.pairwise_scale or usual) * unit
         images = self.positives
         if self.structure != replace(structure, pairwise=0.0):
             self.structure = replace(structure, pairwise=0.0)
@@ -99,7 +118,7 @@ class LatentTrainer:
         for _ in range(MAX_CUTTING_ROUNDS):
             # Solving far beyond what the missing constraints allow would be wasted.
             closeness = max(objective.tol / 2, min(gap / 5, 0.1))
-            solution = self._solve(replace(objective, tol=closeness))
+            solution = self._solve(objective._replace(tol=closeness))
             near = negative & (self.scores > NEAR_MARGIN)
             self.scores[self.positives] = 1 - solution.violations[self.positives]
             for group in (near, negative & ~near):
@@ -143,7 +162,7 @@ class LatentTrainer:
         bags, pairwise = self.bags[images], self._pairwise(solution)
         base = project(self.shared.rows, images, solution.shared[None])[:, 0] + solution.bias
         contrasts = project(bags.features, bags.rows, solution.own.reshape(-1, bags.n_features))
-        regions = self._regions(images)
+        regions = self._rows(images)
         if self.shares is not None:
             contrasts = deviation_products(contrasts, self.shares[regions], bags.sizes)
         unary = contrasts @ self.code.T - region_costs(bags, self.state_costs)
@@ -155,7 +174,7 @@ class LatentTrainer:
 
     def _constrain(self, images: np.ndarray) -> None:
         """Put the present states of `images` in the working set; a positive's replace its last."""
-        bags, regions = self.bags[images], self._regions(images)
+        bags, regions = self.bags[images], self._rows(images)
         states = self.states[regions]
         factors = self.code[states]
         if self.shares is not None:
@@ -164,7 +183,7 @@ class LatentTrainer:
         replacing = self.signs[images] > 0
         self.working.add(images, bags, factors, self.cuts[images], costs, replacing)
 
-    def _regions(self, images: np.ndarray) -> np.ndarray:
+    def _rows(self, images: np.ndarray) -> np.ndarray:
         return ranges(self.offsets[images], self.offsets[images + 1])
 
     def _pairwise(self, solution: Solution) -> float:
@@ -179,3 +198,72 @@ class LatentTrainer:
         return LatentModel(
             weights.astype(np.float32), self.state_costs, pairwise, shared, bias, history
         )
+
+
+class WorkingSet:
+    """The labellings that constrain the model, each kept as its feature vector (Eq. 4 and 5).
+
+    The entries are sorted by image, and their vectors lie in the reusable slots of one array. A
+    summed vector is read many times faster than the regions that it sums.
+    """
+
+    def __init__(self, n_images: int, n_directions: int, n_features: int) -> None:
+        self.n_images = n_images
+        self.entries = np.zeros(0, _ENTRY)
+        self.slots = np.empty((0, n_directions, n_features), np.float32)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        n_slots, n_directions, n_features = self.slots.shape
+        return frozen(self.slots.reshape(n_slots, n_directions * n_features))
+
+    @property
+    def first(self) -> np.ndarray:
+        return offsets_of(np.bincount(self.entries["image"], minlength=self.n_images))
+
+    def column(self, name: str) -> np.ndarray:
+        return self.entries[name].copy()
+
+    def add(
+        self,
+        images: np.ndarray,
+        bags: Bags,
+        factors: np.ndarray,
+        cuts: np.ndarray,
+        costs: np.ndarray,
+        replacing: np.ndarray,
+    ) -> None:
+        """Add a labelling of each of `images`, given as the `factors` of its regions in `bags`.
+
+        Where `replacing`, it takes the place and the dual weight of the image's other entries.
+        """
+        new = np.zeros(len(images), _ENTRY)
+        new["image"], new["cut"], new["cost"] = images, cuts, costs
+        totals = np.bincount(self.entries["image"], self.entries["alpha"], self.n_images)
+        new["alpha"] = totals[images] * replacing
+        replaced = np.zeros(self.n_images, bool)
+        replaced[images[replacing]] = True
+        self.entries = self.entries[~replaced[self.entries["image"]]]
+        slots = new["slot"] = self._free_slots(len(images))
+        weighted_sums(bags, factors, self.slots, slots)
+        new["norm"] = squared_norms(self.vectors, slots)
+        entries = np.concatenate([self.entries, new])
+        self.entries = entries[np.argsort(entries["image"], kind="stable")]
+
+    def prune(self, alpha: np.ndarray, protected: np.ndarray) -> None:
+        """Record a solve, and drop the long-inactive entries of images that are not protected."""
+        self.entries["alpha"] = alpha
+        self.entries["idle"] = np.where(alpha > 0, 0, self.entries["idle"] + 1)
+        keep = (self.entries["idle"] < IDLE_SOLVES) | protected[self.entries["image"]]
+        self.entries = self.entries[keep]
+
+    def _free_slots(self, count: int) -> np.ndarray:
+        if len(self.entries) + count > len(self.slots):
+            # Pages that are never written cost nothing, so grow generously.
+            grown = np.empty((3 * (len(self.entries) + count), *self.slots.shape[1:]), np.float32)
+            for slot in self.entries["slot"]:
+                grown[slot] = self.slots[slot]
+            self.slots = grown
+        free = np.ones(len(self.slots), bool)
+        free[self.entries["slot"]] = False
+        return np.flatnonzero(free)[:count]

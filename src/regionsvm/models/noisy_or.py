@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from regionsvm.bags import Matrix
-from regionsvm.compiled import compiled
-from regionsvm.models.rows import rows_of
+from regionsvm.compiled import compiled, rows_of
 
 _FLOOR = 1e-7  # added to d, so that a negative instance on the concept has a finite cost
 _TINY = np.float32(1e-18)  # makes 0 / 0 zero

@@ -1,117 +1,106 @@
-"""A row's dot product and a row's addition, for dense and sparse matrices alike.
+"""The rows of dense and sparse matrices: their layouts, products and sums.
 
-Compiled code takes a matrix as `rows_of(matrix)`, and touches it through these functions only.
+Products never copy their rows. Unlike those of BLAS, each depends on its own row alone, whatever
+the batch and the number of threads.
 """
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, overload
+import scipy
 
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}}
+from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
+from regionsvm.compiled import compiled, frozen, row_add, row_dot, rows_of
 
-
-def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view, so that memory maps and plain arrays share one compiled version."""
-    view = np.ascontiguousarray(array).view(np.ndarray)
-    view.flags.writeable = False
-    return view
+_SPARSE_BELOW = 0.25  # the share of non-zeros under which skipping zeros beats vector arithmetic
 
 
-def rows_of(matrix: Any) -> Any:
-    if isinstance(matrix, np.ndarray):
-        # Numba has no float16, so its bits travel as integers.
-        return frozen(matrix.view(np.uint16) if matrix.dtype == np.float16 else matrix)
-    # Unsigned columns spare Numba a test for negative indices on every entry.
-    columns = matrix.indices.view(f"u{matrix.indices.itemsize}")
-    return frozen(matrix.data), frozen(columns), frozen(matrix.indptr)
+def in_layout(matrix: Matrix, sparse: bool) -> Matrix:
+    """`matrix` as a dense array, or as a `csr_array` with sorted 32-bit columns."""
+    if not sparse:
+        return np.ascontiguousarray(matrix.toarray() if is_sparse(matrix) else matrix)
+    matrix = scipy.sparse.csr_array(matrix)
+    if not matrix.has_canonical_format or not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    matrix.indices, matrix.indptr = scipy.sparse.safely_cast_index_arrays(matrix, np.int32)
+    return matrix
 
 
-@intrinsic
-def _as_float(_: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if value == types.uint16:
-            return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
-        return context.cast(builder, arguments[0], value, types.float32)
-
-    return types.float32(value), generate
+def in_best_layout(matrix: Matrix) -> Matrix:
+    """Dense or sparse by its values alone, so that a model does not depend on how they came."""
+    values = matrix.data if is_sparse(matrix) else matrix
+    cells = matrix.shape[0] * matrix.shape[1]
+    return in_layout(matrix, np.count_nonzero(values != 0) < _SPARSE_BELOW * cells)
 
 
-def row_dot(rows: Any, row: int, vector: np.ndarray) -> float:
-    """rows[row] · vector"""
-    raise NotImplementedError("only compiled code can call this")
+def project(matrix: Matrix, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """`matrix[rows] @ vectors.T`"""
+    # Compiled code checks no bounds, and the vectors may come from a stranger's model file.
+    if vectors.shape[1:] != matrix.shape[1:]:
+        raise ValueError(f"Weights of shape {vectors.shape} do not fit {matrix.shape[1]} features.")
+    products = np.empty((len(rows), len(vectors)))
+    _project(rows_of(matrix), frozen(rows), frozen(vectors.astype(np.float32)), products)
+    return products
 
 
-def row_add(rows: Any, row: int, factor: float, vector: np.ndarray) -> None:
-    """vector += factor × rows[row]"""
-    raise NotImplementedError("only compiled code can call this")
+def squared_norms(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
+    norms = np.empty(len(rows))
+    _squared_norms(rows_of(matrix), frozen(rows), np.zeros(matrix.shape[1], np.float32), norms)
+    return norms
 
 
-@overload(row_dot, jit_options=_OPTIONS)
-def _row_dot(rows: Any, row: Any, vector: Any) -> Any:
-    def dense(rows: Any, row: Any, vector: Any) -> Any:
-        values = rows[row]
-        total = np.float32(0)
-        for column in range(len(values)):
-            total += _as_float(values[column]) * vector[column]
-        return total
-
-    def sparse(rows: Any, row: Any, vector: Any) -> Any:
-        data, columns, offsets = rows
-        total = np.float32(0)
-        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            total += data[entry] * vector[columns[entry]]
-        return total
-
-    return dense if isinstance(rows, types.Array) else sparse
+def weighted_sums(bags: Bags, factors: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
+    """Set `out[slots[m], k]` to the sum over bag m of `factors[i, k]` × instance i."""
+    _weighted_sums(rows_of(bags.features), bags.starts, bags.stops, frozen(factors), out, slots)
 
 
-@overload(row_add, jit_options=_OPTIONS)
-def _row_add(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
-    def dense(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
-        values = rows[row]
-        scale = np.float32(factor)
-        for column in range(len(values)):
-            vector[column] += scale * _as_float(values[column])
-
-    def sparse(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
-        data, columns, offsets = rows
-        scale = np.float32(factor)
-        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            vector[columns[entry]] += scale * data[entry]
-
-    return dense if isinstance(rows, types.Array) else sparse
+def instance_sums(bags: Bags) -> np.ndarray:
+    sums = np.empty((len(bags), 1, bags.n_features), np.float32)
+    weighted_sums(bags, np.ones((bags.sizes.sum(), 1)), sums, np.arange(len(bags)))
+    return sums[:, 0]
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
-        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, into every level, as data
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, *flags])
-
-    return types.void(array, types.intp), generate
+def best_instances(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each bag, the position in `scores` of its first highest score."""
+    starts = offsets_of(sizes)[:-1]
+    best = np.flatnonzero(scores == np.repeat(np.maximum.reduceat(scores, starts), sizes))
+    return best[np.searchsorted(best, starts)]
 
 
-def row_prefetch(rows: Any, row: int) -> None:
-    """Ask for a sparse row that will soon be read. The processor foresees dense ones itself."""
-    raise NotImplementedError("only compiled code can call this")
+@compiled
+def _project(matrix: Any, rows: np.ndarray, vectors: np.ndarray, products: np.ndarray) -> None:
+    for k in range(len(vectors)):
+        vector = vectors[k]
+        for i in range(len(rows)):
+            products[i, k] = row_dot(matrix, rows[i], vector)
 
 
-@overload(row_prefetch)
-def _row_prefetch(rows: Any, row: Any) -> Any:
-    def dense(rows: Any, row: Any) -> Any:
-        pass
+@compiled
+def _squared_norms(matrix: Any, rows: np.ndarray, scratch: np.ndarray, norms: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row_add(matrix, rows[i], 1.0, scratch)
+        norms[i] = row_dot(matrix, rows[i], scratch)
+        row_add(matrix, rows[i], -1.0, scratch)
 
-    def sparse(rows: Any, row: Any) -> Any:
-        data, columns, offsets = rows
-        for entry in range(offsets[row], offsets[row + 1], 16):
-            _prefetch(data, entry)
-            _prefetch(columns, entry)
 
-    return dense if isinstance(rows, types.Array) else sparse
+@compiled
+def _weighted_sums(
+    matrix: Any,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+    slots: np.ndarray,
+) -> None:
+    done = 0
+    for bag in range(len(starts)):
+        for k in range(factors.shape[1]):
+            total = out[slots[bag], k]
+            for column in range(len(total)):
+                total[column] = 0
+            for i in range(stops[bag] - starts[bag]):
+                if factors[done + i, k] != 0:
+                    row_add(matrix, starts[bag] + i, factors[done + i, k], total)
+        done += stops[bag] - starts[bag]

@@ -4,7 +4,7 @@
     such that yₘ β·Φⱼ ≥ marginⱼ − ξₘ and ξₘ ≥ 0, for each constraint j of block m.
 
 A block is an image, and all its constraints share one slack (Eq. 8). An ordinary SVM has one
-constraint a block. Φⱼ has four parts, and β = (shared, own, bias, pairwise) has the same:
+constraint per block. Φⱼ has four parts, and β = (shared, own, bias, pairwise) has the same:
 
     the block's row of `shared` | the constraint's row of `own` | a constant | its `cut`
 
@@ -18,13 +18,16 @@ A visit to a block moves weight from its least to its most violated constraint, 
 alone, and then steps along the most violated one.
 """
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from annotated_types import Ge, Interval
 
-from regionsvm.compiled import compiled
-from regionsvm.models.rows import row_add, row_dot, row_prefetch
+from regionsvm.compiled import compiled, row_add, row_dot, row_prefetch
+from regionsvm.models.base import Learner, Positive, Seed
 
 MAX_EPOCHS = 2000
 RUNS_AT_LEAST, LONGEST_RUN = 5000, 25
@@ -32,35 +35,78 @@ LOOK_AHEAD = 6  # blocks; shuffled visits would otherwise wait for memory
 _BIAS, _PAIRWISE = 0, 1
 
 
-@dataclass(frozen=True)
-class Objective:
-    """Eq. 7's loss and its weight, and how closely to minimise it."""
+class NotConverged(UserWarning):
+    """Training stopped at an iteration limit."""
 
-    C: float = 1.0
-    loss: str = "squared_hinge"
-    positive_weight: float = 1.0
-    intercept_scaling: float = 1.0
-    tol: float = 0.01
 
-    def __post_init__(self) -> None:
-        if self.loss not in ("hinge", "squared_hinge"):
-            raise ValueError(f"loss must be 'hinge' or 'squared_hinge', not {self.loss!r}.")
-        for name in ("C", "positive_weight", "tol"):
-            if not 0 < getattr(self, name) < np.inf:
-                raise ValueError(f"{name} must be positive, not {getattr(self, name)!r}.")
+class Objective(NamedTuple):
+    """Eq. 7's loss and its weight, and how closely to minimise it.
 
-    @property
-    def squared(self) -> bool:
-        return self.loss == "squared_hinge"
+    The solution is that for features divided by `unit`, though they are never divided.
+    """
+
+    C: float
+    squared: bool
+    positive_weight: float
+    intercept_scaling: float
+    tol: float
+    unit: float
 
     def costs(self, signs: np.ndarray) -> np.ndarray:
-        return float(self.C) * np.where(signs > 0, self.positive_weight, 1.0)
+        return self.C / self.unit**2 * np.where(signs > 0, self.positive_weight, 1.0)
 
     def of(self, violations: np.ndarray) -> np.ndarray:
         return np.maximum(violations, 0) ** (1 + self.squared)
 
     def total_loss(self, signs: np.ndarray, scores: np.ndarray) -> float:
         return float((self.costs(signs) * self.of(1 - signs * scores))[signs != 0].sum())
+
+    def warn_of(self, gap: float) -> None:
+        if gap > self.tol:
+            advice = "Lower C, or standardise the features."
+            message = f"Training stopped at a duality gap of {gap:.2g}, above tol={self.tol:g}."
+            warnings.warn(f"{message} {advice}", NotConverged, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class SvmLearner(Learner):
+    """The options that all the SVMs share.
+
+    Parameters
+    ----------
+    C : float or "scale"
+        The weight of the loss against the regulariser. A number applies to the features as they
+        are. With "scale" the method measures the features in units of their typical norm, and
+        takes a weight that suits that, so that their scale does not matter.
+    loss : {"squared_hinge", "hinge"}
+        What a violation of the margin costs.
+    positive_weight : float
+        A factor on `C` for the positive class.
+    intercept_scaling : float
+        The constant feature whose weight is the bias. With 0 there is no bias.
+    tol : float
+        The relative duality gap at which to stop.
+    random_state : int
+        Seeds the order in which the solver visits the bags.
+    """
+
+    C: Positive | Literal["scale"] = "scale"
+    loss: Literal["hinge", "squared_hinge"] = "squared_hinge"
+    positive_weight: Positive = 1.0
+    intercept_scaling: Annotated[float, Ge(0)] = 1.0
+    tol: Annotated[float, Interval(gt=0, lt=1)] = 0.01
+    random_state: Seed = 0
+
+    C_at_unit_norm: ClassVar[float] = 1.0
+
+    def objective(self, signs: np.ndarray, squares: Callable[[], np.ndarray]) -> Objective:
+        """`squares()` gives the squared norm of the features that go with each of `signs`."""
+        if self.C == "scale":
+            C, unit = self.C_at_unit_norm, float(np.sqrt(squares()[signs != 0].mean())) or 1.0
+        else:
+            C, unit = float(self.C), 1.0
+        squared = self.loss == "squared_hinge"
+        return Objective(C, squared, self.positive_weight, self.intercept_scaling, self.tol, unit)
 
 
 class Constraints(NamedTuple):
@@ -109,10 +155,10 @@ def solve(
         np.zeros(width, np.float32),
         np.zeros(2),
     )
-    constant = float(objective.intercept_scaling)
+    constant, tiny = objective.intercept_scaling * objective.unit, 1e-12 * objective.unit**2
     _accumulate(problem, alpha, constant, *weights)
     violations = np.full(len(sizes), -np.inf)
-    arguments = (problem, costs, objective.squared, constant, alpha, *weights, violations)
+    arguments = (problem, costs, objective.squared, constant, tiny, alpha, *weights, violations)
     random = np.random.default_rng(seed)
     everyone = active = np.flatnonzero(sizes)
     for epoch in range(1, MAX_EPOCHS + 1):
@@ -178,6 +224,7 @@ def _sweep(
     costs: np.ndarray,
     squared: bool,
     constant: float,
+    tiny: float,
     alpha: np.ndarray,
     shared: np.ndarray,
     own: np.ndarray,
@@ -229,7 +276,7 @@ def _sweep(
             row_add(own_rows, rows[most], 1.0, scratch)
             product = row_dot(own_rows, rows[least], scratch) + cuts[most] * cuts[least]
             row_add(own_rows, rows[most], -1.0, scratch)
-            distance = max(norm + norms[least] + cuts[least] ** 2 - 2 * product, 1e-12)
+            distance = max(norm + norms[least] + cuts[least] ** 2 - 2 * product, tiny)
             moved = min(alpha[least], (highest - lowest) / distance)
             alpha[least] -= moved
             alpha[most] += moved
@@ -237,7 +284,7 @@ def _sweep(
             row_add(own_rows, rows[least], -sign * moved, own)
             extra[_PAIRWISE] -= sign * moved * cuts[least]
 
-        curvature = max(norm + shared_norms[block] + constant * constant, 1e-12)
+        curvature = max(norm + shared_norms[block] + constant * constant, tiny)
         if squared:
             step = (highest - total / (2 * cost)) / (curvature + 1 / (2 * cost))
         else:

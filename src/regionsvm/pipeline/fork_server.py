@@ -19,7 +19,7 @@ from regionsvm.pipeline.launcher import ADDRESS
 from regionsvm.pipeline.worker import main
 from regionsvm.process import use_one_core
 
-_PRELOADED = ("data.images", "regions.graph", "learners.latent_svm", "learners.linear_svm")
+_PRELOADED = ("data.images", "regions.graph", "models.latent_svm", "models.linear_svm")
 
 
 def start() -> subprocess.Popen[bytes]:
@@ -52,7 +52,7 @@ def _preload() -> None:
     use_one_core()
     import numpy as np
 
-    from regionsvm.models.products import squared_norms
+    from regionsvm.models.rows import squared_norms
 
     for module in _PRELOADED:
         import_module(f"regionsvm.{module}")

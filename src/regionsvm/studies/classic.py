@@ -13,14 +13,14 @@ from regionsvm.data.readers.bag_files import read_bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.precision import average_precision
 from regionsvm.files import write_csv
-from regionsvm.learners.citation_knn import CitationKnnLearner
-from regionsvm.learners.diverse_density import DiverseDensityLearner
-from regionsvm.learners.knn import KnnLearner
-from regionsvm.learners.latent_svm import LatentLearner
-from regionsvm.learners.linear_svm import InstanceLearner, WholeImageLearner, WitnessLearner
-from regionsvm.learners.naive_bayes import NaiveBayesLearner
 from regionsvm.models.base import Learner, Point
-from regionsvm.models.linear import NotConverged
+from regionsvm.models.citation_knn import CitationKnnLearner, KnnLearner
+from regionsvm.models.diverse_density import DiverseDensityLearner
+from regionsvm.models.latent_svm import LatentLearner
+from regionsvm.models.linear_svm import InstanceLearner, WholeImageLearner, WitnessLearner
+from regionsvm.models.naive_bayes import NaiveBayesLearner
+from regionsvm.models.solver import NotConverged
+from regionsvm.parts import seed_options
 
 _FOLDS, _INNER_FOLDS = 10, 3
 _LANDMARKS = 200
@@ -103,7 +103,7 @@ def _tested(
     seed: int,
 ) -> np.ndarray:
     """The scores of `test`, with scaling, settings and model all taken from `train`."""
-    learner: Learner = candidates.learner(seed=seed)
+    learner: Learner = candidates.learner(**dict.fromkeys(seed_options(candidates.learner), seed))
     scaled = [_scaled(bags, train, scaling, seed) for scaling in candidates.scalings]
     right = np.zeros((len(scaled), len(candidates.grid)))
     for inner, held_out in _inner_folds(train, signs, seed) if right.size > 1 else ():
@@ -141,7 +141,7 @@ def _scaled(bags: Bags, train: np.ndarray, scaling: str, seed: int) -> Bags:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 
-    from regionsvm.estimators.instance_transformer import InstanceTransformer
+    from regionsvm.estimators import InstanceTransformer
 
     steps = [StandardScaler(), FunctionTransformer(lambda rows: rows / rows.shape[1] ** 0.5)]
     if scaling == "range":

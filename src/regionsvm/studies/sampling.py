@@ -18,12 +18,10 @@ from regionsvm.figures.canvas import canvas, photograph, shortened
 from regionsvm.figures.published import caveat, title
 from regionsvm.figures.text import MISSING, markdown_table, safe_name, write_markdown
 from regionsvm.files import atomic, write_csv
-from regionsvm.learners.citation_knn import CitationKnnLearner
-from regionsvm.learners.diverse_density import DiverseDensityLearner
-from regionsvm.learners.knn import KnnLearner
-from regionsvm.learners.naive_bayes import NaiveBayesLearner
-from regionsvm.models.base import Learner, Point, Prediction
-from regionsvm.models.instances import check_count
+from regionsvm.models.base import Learner, Metric, Point, Prediction
+from regionsvm.models.citation_knn import CitationKnnLearner, KnnLearner
+from regionsvm.models.diverse_density import DiverseDensityLearner
+from regionsvm.models.naive_bayes import NaiveBayesLearner
 from regionsvm.regions.geometry import Geometry
 
 PAPER_CLASSES = ("aeroplane", "car", "tvmonitor")
@@ -80,18 +78,19 @@ class Sampling:
     train_size: int = 37
     test_size: int = 30
     starts: int = 20
-    metric: str = "euclidean"
+    metric: Metric = "euclidean"
     seed: int = 0
 
     def __post_init__(self) -> None:
         for name in ("repeats", "train_size", "test_size", "starts"):
-            check_count(name, getattr(self, name), 1)
+            if getattr(self, name) < 1:
+                raise UserError(f"{name} must be 1 or more, not {getattr(self, name)!r}.")
 
     def learners(self) -> dict[str, Learner]:
         return {
-            "citation_knn": CitationKnnLearner(metric=self.metric),
+            "citation_knn": CitationKnnLearner(metric=self.metric, skip_empty=True),
             "diverse_density": DiverseDensityLearner(
-                self.seed, starts=self.starts, metric=self.metric
+                starts=self.starts, metric=self.metric, random_state=self.seed
             ),
             "naive_bayes": NaiveBayesLearner(),
             "knn": KnnLearner(metric=self.metric),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from regionsvm.data.dataset import Dataset
+from regionsvm.models.base import Metric
 from regionsvm.records import Records
 from regionsvm.regions.geometry import geometry_of
 from regionsvm.studies.sampling import Sampling, run_protocol, write_pictures, write_tables
@@ -16,7 +17,7 @@ def write(
     test_bags: str,
     classes: list[str],
     repeats: int,
-    metric: str,
+    metric: Metric,
     seed: int,
 ) -> None:
     test = Records.read(Path(test_bags))

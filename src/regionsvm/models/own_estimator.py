@@ -1,4 +1,4 @@
-"""Any scikit-learn estimator on bags, as a model of the pipeline."""
+"""Any scikit-learn estimator on bags, as a model of the workflow."""
 
 import pickle
 from collections.abc import Callable
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.models.base import Point, Prediction, State
+from regionsvm.models.base import Learner, Point, Prediction, State
 
 
 @dataclass(frozen=True)
-class EstimatorLearner:
+class EstimatorLearner(Learner):
     """`factory(**options)` gives the estimator, which is fitted on `Bags` and labels 0 and 1.
 
     Its state is a pickle, so `Classifier` opens such a model only with `trust`.

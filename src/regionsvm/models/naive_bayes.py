@@ -6,29 +6,23 @@ import numpy as np
 
 from regionsvm.bags import Bags
 from regionsvm.errors import UserError
-from regionsvm.models.base import Point, Prediction, State
+from regionsvm.models.base import Learner, Point, Positive, Prediction, State
 
 
 @dataclass(frozen=True)
-class NaiveBayesLearner:
-    """Multinomial naive Bayes, scored in log-odds. `smoothing` counts are added to every word.
+class NaiveBayesLearner(Learner):
+    """Multinomial naive Bayes, scored in log-odds.
 
     Histograms may have been divided by their totals, which would let the smoothing drown them. So
     one count is taken to be the median, over the training images, of the smallest value above 0.
+
+    Parameters
+    ----------
+    smoothing : float
+        The counts that are added to every word.
     """
 
-    seed: int = 0
-    smoothing: float = 1.0
-
-    def __post_init__(self) -> None:
-        if not self.smoothing > 0:
-            raise UserError(f"smoothing must be above 0, not {self.smoothing!r}.")
-
-    def search(
-        self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
-    ) -> np.ndarray:
-        states = (self.fit(bags, labels, point) for point in grid)
-        return np.array([self.predict(state, held_out).scores for state in states])
+    smoothing: Positive = 1.0
 
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
         smoothing, whole = replace(self, **point).smoothing, bags.whole

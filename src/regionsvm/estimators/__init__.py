@@ -1,1 +1,0 @@
-"""scikit-learn estimators: thin wrappers over `regionsvm.models`."""

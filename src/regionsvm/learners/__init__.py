@@ -1,1 +1,0 @@
-"""The models as the pipeline sees them: search a grid, refit, score."""

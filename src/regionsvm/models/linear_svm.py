@@ -1,0 +1,240 @@
+"""Linear SVMs: one on whole images, and the two of Andrews, Tsochantaridis and Hofmann on bags."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from regionsvm.bags import Bags, Matrix, offsets_of
+from regionsvm.compiled import frozen, rows_of
+from regionsvm.models.base import Point, Prediction, Rounds, State, pack_histories
+from regionsvm.models.rows import best_instances, instance_sums, project, squared_norms
+from regionsvm.models.solver import Constraints, Objective, SvmLearner, solve
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    weights: np.ndarray
+    bias: float
+    history: np.ndarray  # (n_rounds, 2): objective and relative duality gap
+
+    def score(self, matrix: Matrix, rows: np.ndarray) -> np.ndarray:
+        return project(matrix, rows, self.weights[None])[:, 0] + self.bias
+
+
+class WholeRows(NamedTuple):
+    """One dense row per image, less `mean`.
+
+    Histograms share a large mean, which a regularised bias leaves the weights to imitate. Taking
+    it off spares the weights that, and the solver most of its epochs. Models get it back in
+    their bias.
+    """
+
+    rows: np.ndarray
+    norms: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, centred: bool) -> "WholeRows":
+        """`rows` is changed in place."""
+        mean = (rows.mean(axis=0, dtype=float) * centred).astype(np.float32)
+        rows -= mean
+        return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))), mean)
+
+    def bias(self, weights: np.ndarray, centred_bias: float) -> float:
+        return centred_bias - float((weights * self.mean).sum(dtype=float))
+
+    def fitter(self, signs: np.ndarray, seed: int) -> Callable[[Objective], LinearModel]:
+        """A function that fits the whole-image SVM of one class; `signs` is 0 to leave one out."""
+        used = np.flatnonzero(signs)
+        svm = RowSVM(self.rows, used, seed)
+
+        @cache
+        def fit(objective: Objective) -> LinearModel:
+            model = svm.fit(signs[used], objective)
+            return replace(model, bias=self.bias(model.weights, model.bias))
+
+        return fit
+
+
+class RowSVM:
+    """An SVM on some rows of a matrix. Each `fit` starts from the one before.
+
+    Rows `first[m]:first[m + 1]` share a slack; by default each has its own.
+    """
+
+    def __init__(
+        self, matrix: Matrix, rows: np.ndarray, seed: int, first: np.ndarray | None = None
+    ) -> None:
+        self.matrix, self.rows, self.seed = matrix, rows, seed
+        self.first = np.arange(len(rows) + 1) if first is None else first
+        self.norms = squared_norms(matrix, rows)
+        self.alpha = np.zeros(len(rows))
+
+    def fit(self, signs: np.ndarray, objective: Objective) -> LinearModel:
+        problem = Constraints(
+            shared=frozen(np.zeros((len(signs), 0), np.float32)),
+            shared_norms=np.zeros(len(signs)),
+            signs=signs.astype(float),
+            first=self.first,
+            own=rows_of(self.matrix),
+            rows=self.rows,
+            norms=self.norms,
+            margins=np.ones(len(self.rows)),
+            cuts=np.zeros(len(self.rows)),
+        )
+        solution = solve(problem, self.matrix.shape[1], self.alpha, objective, self.seed)
+        objective.warn_of(solution.gap)
+        return LinearModel(solution.own, solution.bias, np.array([[solution.primal, solution.gap]]))
+
+
+@dataclass(frozen=True)
+class _LinearLearner(SvmLearner):
+    """An SVM whose state is one weight vector and one bias for each class."""
+
+    def search(
+        self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
+    ) -> np.ndarray:
+        paths = self._paths(bags, labels, [replace(self, **point) for point in grid])
+        return np.array([self.predict(_state(path), held_out).scores for path in paths]).T
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        return _state([path[0] for path in self._paths(bags, labels, [replace(self, **point)])])
+
+    def _paths(
+        self, bags: Bags, labels: np.ndarray, points: list[Self]
+    ) -> Iterator[list[LinearModel]]:
+        """For each class, its model at each point."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class WholeImageLearner(_LinearLearner):
+    """The baseline, which sees only each bag's `whole`.
+
+    Parameters
+    ----------
+    centred : bool
+        Whether to take the mean bag off first, which changes only how the bias is regularised.
+    """
+
+    centred: bool = False
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        products = project(bags.whole, np.arange(len(bags)), state["weights"])
+        return Prediction(products + state["biases"])
+
+    def _paths(
+        self, bags: Bags, labels: np.ndarray, points: list[Self]
+    ) -> Iterator[list[LinearModel]]:
+        wholes = {c: WholeRows.of(bags.whole, c) for c in {point.centred for point in points}}
+        for signs in labels.T:
+            fits = {c: whole.fitter(signs, self.random_state) for c, whole in wholes.items()}
+            yield [
+                fits[p.centred](p.objective(signs, wholes[p.centred].norms.copy)) for p in points
+            ]
+
+
+@dataclass(frozen=True)
+class _BestInstanceLearner(_LinearLearner):
+    """An SVM on instances, for which a bag scores what its best instance scores."""
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        evidence = project(bags.features, bags.rows, state["weights"]) + state["biases"]
+        scores = np.maximum.reduceat(evidence, offsets_of(bags.sizes)[:-1])
+        # The model holds that an image with the object has at least one positive region.
+        best = evidence == np.repeat(scores, bags.sizes, axis=0)
+        return Prediction(scores, evidence.astype(np.float32), best | (evidence > 0))
+
+    def _paths(
+        self, bags: Bags, labels: np.ndarray, points: list[Self]
+    ) -> Iterator[list[LinearModel]]:
+        for signs in labels.T:
+            yield [point._train(bags[signs != 0], signs[signs != 0]) for point in points]
+
+    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class InstanceLearner(_BestInstanceLearner):
+    """mi-SVM: label the instances of the positive bags, at least one of each positive, and refit.
+
+    Parameters
+    ----------
+    rounds : int
+        The most fits. The first takes every instance of a positive bag as positive. Training
+        stops sooner when no label changes.
+    """
+
+    rounds: Rounds = 4
+
+    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+        svm = RowSVM(bags.features, bags.rows, self.random_state)
+        labels = np.repeat(signs, bags.sizes)
+        objective = self.objective(labels, lambda: svm.norms)
+        free, sizes = np.flatnonzero(labels > 0), bags.sizes[signs > 0]
+        history = []
+        for _ in range(self.rounds):
+            model = svm.fit(labels, objective)
+            history.append(model.history[0])
+            scores = model.score(bags.features, svm.rows[free])
+            imputed = np.where(scores > 0, 1, -1)
+            imputed[best_instances(scores, sizes)] = 1
+            changed = free[imputed != labels[free]]
+            if not len(changed):
+                break
+            labels[free], svm.alpha[changed] = imputed, 0
+        return LinearModel(model.weights, model.bias, np.array(history))
+
+
+@dataclass(frozen=True)
+class WitnessLearner(_BestInstanceLearner):
+    """MI-SVM: one witness stands for each positive bag, and a negative bag has one slack.
+
+    Parameters
+    ----------
+    rounds : int
+        The most fits to witnesses. Training stops sooner when no witness changes.
+    """
+
+    rounds: Rounds = 20
+
+    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+        positives, negatives = bags[signs > 0], bags[signs < 0]
+        count, candidates = len(positives), positives.rows
+        first = offsets_of(np.concatenate([np.ones(count, int), negatives.sizes]))
+        norms = squared_norms(bags.features, bags.rows)
+        objective = self.objective(np.repeat(signs, bags.sizes), lambda: norms)
+        model = self._between_means(bags, signs, objective)
+        rows = np.concatenate([candidates[:count], negatives.rows])
+        svm = RowSVM(bags.features, rows, self.random_state, first)
+        history: list[np.ndarray] = []
+        for _ in range(self.rounds):
+            scores = model.score(bags.features, candidates)
+            witnesses = candidates[best_instances(scores, positives.sizes)]
+            if history and np.array_equal(witnesses, svm.rows[:count]):
+                break
+            svm.rows[:count], svm.norms[:count] = witnesses, squared_norms(bags.features, witnesses)
+            model = svm.fit(np.append(signs[signs > 0], signs[signs < 0]), objective)
+            history.append(model.history[0])
+        return LinearModel(model.weights, model.bias, np.array(history))
+
+    def _between_means(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
+        """The SVM on the bags' means, which picks the first witnesses.
+
+        Andrews sets the positives' means against the negatives' instances. But a mean tends to lie
+        among those instances, and the SVM then finds no direction.
+        """
+        means = instance_sums(bags) / bags.sizes[:, None].astype(np.float32)
+        return WholeRows.of(means, centred=True).fitter(signs, self.random_state)(objective)
+
+
+def _state(models: list[LinearModel]) -> State:
+    return {
+        "weights": np.array([model.weights for model in models]),
+        "biases": np.array([model.bias for model in models]),
+        **pack_histories([model.history for model in models]),
+    }

@@ -13,14 +13,15 @@ from regionsvm.bags import offsets_of
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
-from regionsvm.figures import diagnostics, published
+from regionsvm.figures import diagnostics, figure1, published
 from regionsvm.figures.ablations import write_ablations
-from regionsvm.figures.canvas import masked
-from regionsvm.figures.figure1 import pick_examples, write_figure1
+from regionsvm.figures.canvas import pixel_mask, region_mask
+from regionsvm.figures.figure1 import pick_examples, pick_failures, write_figure1
 from regionsvm.figures.localisation import write_localisation
 from regionsvm.figures.summary import write_page, write_seeds, write_summary
 from regionsvm.figures.tables import write_scores, write_table1
 from regionsvm.figures.text import read_csv, safe_name
+from regionsvm.masks.segmentation import Segmentation
 from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
 
@@ -79,7 +80,8 @@ def summarise(folders, origin, folder):
         kind: {name: path / f"{kind}.csv" for name, path in folders.items()}
         for kind in ("uncertainty", "localisation")
     }
-    write_summary(origin, **files, segmentation={}, **both(folder / "summary"))
+    masks = {name: file for name, path in folders.items() for file in path.glob("segmentation.csv")}
+    write_summary(origin, **files, segmentation=masks, **both(folder / "summary"))
 
 
 def test_table1_follows_from_the_written_scores(tmp_path):
@@ -154,17 +156,64 @@ def test_one_class_and_one_whole_image_model_still_give_every_picture(tmp_path):
 def test_only_ground_is_veiled(tmp_path):
     outcome = made_up(tmp_path)
     outcome.models["rblsvm"].prediction.figure[5:7, 1] = [True, False]
-    picture = masked(np.zeros((2, 4, 3), np.uint8), outcome, "rblsvm", row=2, k=1)
+    picture = region_mask(outcome, "rblsvm", np.zeros((2, 4, 3), np.uint8), row=2, k=1)
     assert not picture[:, :2].any()
     assert ((picture[:, 2:] > 128) & (picture[:, 2:] < 255)).all()
 
 
-def test_figure1_picks_bird_the_best_classes_and_their_best_positives(tmp_path):
+def test_pixel_masks_get_a_column_and_stand_in_the_page_of_mistakes(tmp_path):
+    asked, maps = [], np.float32([[[0.5, 0.5]], [[1, 0]], [[0, 1]]])
+
+    def segment(row, k):
+        asked.append((row, k))
+        return Segmentation(np.array([k, 1 - k]), maps, sharp=True)
+
+    plain = made_up(tmp_path, ["cat", "dog"], skills={"rblsvm": 0.3})
+    outcome = replace(plain, segment=segment)
+    picture = pixel_mask(outcome, np.zeros((20, 40, 3), np.uint8), row=2, k=1)
+    assert picture[10, 5].max() == 0 and picture[10, 35].min() > 128
+    widths = []
+    for one in (plain, outcome):
+        write_figure1(one, [], [], png=tmp_path / "a.png", pdf=tmp_path / "a.pdf")
+        with Image.open(tmp_path / "a.png") as drawn:
+            widths.append(drawn.width)
+    assert widths[1] > 1.8 * widths[0]
+    asked.clear()
+    diagnostics.write_mistakes(outcome, "rblsvm", page=tmp_path / "a.html")
+    wrong = (outcome.models["rblsvm"].prediction.scores > 0) != (outcome.test.labels > 0)
+    assert sorted(asked) == [tuple(pair) for pair in np.argwhere(wrong)] != []
+
+
+@pytest.mark.parametrize(("figure", "clear"), [([1, 1, 1], 1), ([0, 0, 0], 1), ([0, 0, 1], 2)])
+def test_evidence_stands_in_for_a_mask_of_all_or_nothing(tmp_path, monkeypatch, figure, clear):
+    outcome, drawn = made_up(tmp_path, ["cat"], skills={"rblsvm": 9}), []
+    regions = (np.tile(values, 4)[:, None] for values in ([0.0, 2, 1], np.array(figure, bool)))
+    fitted = replace(outcome.models["rblsvm"], prediction=Prediction(np.ones((4, 1)), *regions))
+    thirds, offsets = [Partition(np.int16([[0, 1, 2]]))] * 4, np.arange(5) * 3
+    outcome = replace(outcome, models={"rblsvm": fitted}, offsets=offsets, geometries=thirds)
+    monkeypatch.setattr(figure1, "_draw", lambda *arguments: drawn.extend(arguments[3:5]))
+    write_figure1(outcome, [], [], png=tmp_path / "a.png", pdf=tmp_path / "a.pdf")
+    [(heading, paint)], caption = drawn
+    picture = paint(np.zeros((30, 90, 3), np.uint8), 0, 0)
+    assert np.flatnonzero(picture[15, 15::30, 0] == 0).tolist() == [clear]
+    assert ("third" in heading) == ("most evidence" in caption) == (clear == 1)
+
+
+def test_figure1_shows_the_median_failures_of_its_own_classes_if_it_can(tmp_path):
+    test = made_up(tmp_path, ["a", "b"]).test
+    margins = test.labels.astype(float)
+    assert pick_failures(test, margins, [0]) == []
+    margins[[0, 2, 4], 0], margins[1, 1], margins[[0, 2, 4], 1] = [-1, -3, -2], -9, [2, 1, 3]
+    assert pick_failures(test, margins, [0]) == [(4, 0), (0, 1)]
+
+
+def test_figure1_picks_bird_the_best_classes_and_their_typical_true_positives(tmp_path):
     test = made_up(tmp_path, ["a", "bird", *"cdefgh"]).test
     scores = test.labels * np.arange(1.0, 33)[:, None] * [-1, -1, -1, 1, 1, 1, 1, 1]
     rows = pick_examples(test, scores, [], [])
-    assert rows == [(1, [1, 9]), *((k, [24 + k, 16 + k]) for k in range(3, 8))]
-    assert pick_examples(test, scores, ["e"], [test.images[3]]) == [(4, [28, 20]), (3, [3, 27])]
+    # No bird is found, so its nearest misses stand in.
+    assert rows == [(1, [1, 9]), *((k, [16 + k, 8 + k]) for k in range(3, 8))]
+    assert pick_examples(test, scores, ["e"], [test.images[3]]) == [(4, [20, 12]), (3, [3, 19])]
     with pytest.raises(UserError, match=r"no class 'brid'.*'bird'"):
         pick_examples(test, scores, ["brid"], [])
     with pytest.raises(UserError, match="no test image 'x'"):
@@ -196,6 +245,15 @@ def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):
     assert [row["model"] for row in rows] == ["rblsvm", "centre", "whole_image"]
     assert list(rows[0].values()) == ["rblsvm", "cat", "100.0", "100.0", "", "50.0"]
     assert read_csv(tmp_path / "summary.csv")[0]["iou"] == "100.0"
+
+
+def test_the_summary_has_a_line_of_mask_scores_for_each_experiment(tmp_path):
+    write_tables(made_up(tmp_path), tmp_path)
+    rows = "method,class,iou,corloc,detection_ap_voc07\ncam,,80,,\ncam,a,40,10,\ncam,b,30,20,\n"
+    (tmp_path / "segmentation.csv").write_text(rows)
+    summarise({"one": tmp_path}, "user", tmp_path)
+    text = (tmp_path / "summary.md").read_text("utf-8")
+    assert text.endswith("| experiment | CAM |\n| :-- | --: |\n| one | 50.0 / 15.0 / – |\n")
 
 
 def test_tables_over_experiments_repeat_each_experiments_figures(tmp_path):

@@ -1,7 +1,8 @@
 """How well a model's regions find the object: the pointing game and the mask's overlap."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,20 @@ from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Geometry, Windows
 
 MEASURES = ("pointing", "iou", "iou_pixels", "figure_share")
-CONTROLS = ("centre", "whole_image")
 TOLERANCE = 15  # pixels at full size
 
-# Areas are counted on this many cells a side, whatever the image's size. Common grids divide it.
+# Areas are counted on this many cells per side, whatever the image's size. Common grids divide it.
 _SIDE = 240
 _CELLS = (np.arange(_SIDE, dtype=np.float32) + 0.5) / _SIDE
-_CENTRAL = np.abs(_CELLS - 0.5) < 0.5**1.5  # sides of √½, so half of the area
-_CENTRAL_BOX = _CENTRAL[:, None] & _CENTRAL
-_EVERYTHING = np.ones((_SIDE, _SIDE), bool)
+_CENTRAL = np.pad(np.ones((34, 34), bool), 7)  # 34 of 48 is about √½, so this is half the area
+CONTROLS = {"centre": _CENTRAL, "whole_image": np.ones((1, 1), bool)}
+
+
+class Objects(NamedTuple):
+    """The true boxes of one class in one image, as in `Boxes`."""
+
+    corners: np.ndarray
+    difficult: np.ndarray
 
 
 def localise(
@@ -43,11 +49,13 @@ def localise(
     }
     sums = np.zeros((len(models) + len(CONTROLS), len(dataset.classes), len(MEASURES)))
     counts = np.zeros_like(sums)
-    for row, objects in _true_objects(dataset, boxes):
+    controls = [_on_cells(mask) for mask in CONTROLS.values()]
+    for row, objects in true_objects(dataset, boxes).items():
         geometry, regions = geometries[row], slice(offsets[row], offsets[row + 1])
         centres, size = geometry.centres(), dataset.shapes[row, ::-1]
-        pixels = _on_cells(read_pixels(row))
-        for k, corners in objects.items():
+        pixels = None if (true_mask := read_pixels(row)) is None else _on_cells(true_mask)
+        for k in [k for k in objects if dataset.labels[row, k] == POSITIVE]:
+            corners = objects[k].corners.tolist()
             strongest = [np.argmax(evidence[regions, k]) for evidence, _ in models.values()]
             x, y = np.vstack([centres[strongest], (0.5, 0.5)]).T
             chance = _share(_near(_CELLS, _CELLS[:, None], corners, size))
@@ -57,7 +65,7 @@ def localise(
             values = np.array(
                 [
                     (hit, _iou(mask, in_boxes), _pixel_iou(mask, pixels, k), _share(mask))
-                    for hit, mask in zip(hits, [*masks, _CENTRAL_BOX, _EVERYTHING], strict=True)
+                    for hit, mask in zip(hits, masks + controls, strict=True)
                 ]
             )
             known = np.isfinite(values)
@@ -67,16 +75,18 @@ def localise(
     return dict(zip([*models, *CONTROLS], means, strict=True))
 
 
-def _true_objects(dataset: Dataset, boxes: Boxes) -> Iterator[tuple[int, dict[int, list]]]:
-    """Each image with boxes of a class that it is a positive of, and those boxes by class."""
+def true_objects(dataset: Dataset, boxes: Boxes) -> dict[int, dict[int, Objects]]:
+    """The boxes, by the row of their image and then by the number of their class."""
     rows = {image: row for row, image in enumerate(dataset.images.tolist())}
     columns = {name: k for k, name in enumerate(dataset.classes.tolist())}
-    objects: dict[int, dict[int, list]] = defaultdict(lambda: defaultdict(list))
-    for image, name, box in zip(boxes.images, boxes.classes, boxes.corners.tolist(), strict=True):
-        row, k = rows.get(image), columns.get(name)
-        if row is not None and k is not None and dataset.labels[row, k] == POSITIVE:
-            objects[row][k].append(box)
-    return iter(sorted(objects.items()))
+    numbers: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, (image, name) in enumerate(zip(boxes.images, boxes.classes, strict=True)):
+        if image in rows and name in columns:
+            numbers[rows[image]][columns[name]].append(number)
+    return {
+        row: {k: Objects(boxes.corners[own], boxes.difficult[own]) for k, own in by_class.items()}
+        for row, by_class in sorted(numbers.items())
+    }
 
 
 def _near(x: np.ndarray, y: np.ndarray, corners: list, size: np.ndarray) -> np.ndarray:
@@ -95,7 +105,7 @@ def _painted(geometry: Geometry, figure: np.ndarray) -> np.ndarray:
         # There may be a thousand windows, and those that are ground paint nothing.
         geometry, figure = Windows(geometry.array[figure]), figure[figure]
     if not figure.any():
-        return ~_EVERYTHING
+        return np.zeros((_SIDE, _SIDE), bool)
     return np.ascontiguousarray(geometry.paint(figure, _SIDE, _SIDE))
 
 
@@ -109,9 +119,7 @@ def _union(corners: list) -> np.ndarray:
     return inside
 
 
-def _on_cells(pixels: np.ndarray | None) -> np.ndarray | None:
-    if pixels is None:
-        return None
+def _on_cells(pixels: np.ndarray) -> np.ndarray:
     rows, columns = ((_CELLS * length).astype(np.intp) for length in pixels.shape)
     return pixels[rows][:, columns]
 

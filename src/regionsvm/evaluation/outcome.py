@@ -23,8 +23,8 @@ class ModelOutcome:
     chosen : the hyper-parameters picked on held-out folds, shared by all classes
     val_map : held-out mAP at `chosen`, in percent
     thresholds : (n_classes,) scores above which a class is called present
-    histories : for each class, the trainer's (n_rounds, 2) objective and relative duality gap;
-        empty for a model without them
+    histories : for each class, the trainer's (n_rounds, 2) objective and relative duality gap.
+        The list is empty for a model that is not trained in rounds.
     """
 
     prediction: Prediction

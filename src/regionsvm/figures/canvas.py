@@ -92,10 +92,16 @@ def photograph(dataset: Dataset, row: int, side: int = 500) -> np.ndarray:
     return read_image(dataset.path(row), side, dataset.levels)
 
 
-def masked(image: np.ndarray, outcome: Outcome, model: str, row: int, k: int) -> np.ndarray:
-    """Test image `row` with its ground for class k veiled; unchanged for a whole-image model."""
+def region_mask(outcome: Outcome, model: str, image: np.ndarray, row: int, k: int) -> np.ndarray:
+    """Veil the regions of test image `row` that are ground for class k, if the model has any."""
     figure = outcome.models[model].prediction.figure
     if figure is None:
         return image
     regions = figure[outcome.regions(row), k]
     return veil(image, ~outcome.geometries[row].paint(regions, *image.shape[:2]))
+
+
+def pixel_mask(outcome: Outcome, image: np.ndarray, row: int, k: int) -> np.ndarray:
+    """Veil the pixels of test image `row` that the segmenter does not give to class k."""
+    assert outcome.segment is not None
+    return veil(image, outcome.segment(row, k).labels(*image.shape[:2]) != 1 + k)

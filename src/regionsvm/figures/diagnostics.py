@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,11 @@ from regionsvm.evaluation.outcome import Outcome
 from regionsvm.evaluation.precision import best_first, mistakes, precision_at_positives, scorable
 from regionsvm.figures.canvas import (
     canvas,
-    masked,
     model_colours,
     photograph,
+    pixel_mask,
     plain_ticks,
+    region_mask,
     shortened,
 )
 from regionsvm.figures.published import caveat, title
@@ -148,7 +150,9 @@ def write_mistakes(outcome: Outcome, model: str, *, page: Path) -> None:
     notes = [
         "A false positive is a negative test image that scores above the class's threshold, and a "
         "miss is a positive that does not. Classes run from the lowest AP to the highest.",
-        "Ground lies under a white mask." if fitted.prediction.figure is not None else "",
+        "Ground lies under a white mask."
+        if outcome.segment or fitted.prediction.figure is not None
+        else "",
         f"Only the first {pictured} classes have pictures." if len(classes) > pictured else "",
         caveat(test.origin),
     ]
@@ -174,8 +178,11 @@ def write_mistakes(outcome: Outcome, model: str, *, page: Path) -> None:
 
 def _thumbnail(outcome: Outcome, model: str, row: int, k: int) -> str:
     image = photograph(outcome.test, row, _PICTURE_PIXELS)
+    paint = (
+        partial(pixel_mask, outcome) if outcome.segment else partial(region_mask, outcome, model)
+    )
     jpeg = io.BytesIO()
-    Image.fromarray(masked(image, outcome, model, row, k)).save(jpeg, "JPEG", quality=80)
+    Image.fromarray(paint(image, row, k)).save(jpeg, "JPEG", quality=80)
     source = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
     name = html.escape(outcome.test.images[row])
     score = outcome.models[model].prediction.scores[row, k]

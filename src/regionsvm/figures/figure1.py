@@ -1,89 +1,137 @@
-"""The paper's Figure 1: the regions that each model takes for the object."""
+"""The paper's Figure 1: what each model takes for the object, in typical hits and in failures."""
 
 import textwrap
+from collections.abc import Callable
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from regionsvm.data.dataset import POSITIVE, Dataset
+from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE, Dataset
 from regionsvm.errors import UserError
 from regionsvm.evaluation.outcome import Outcome
 from regionsvm.evaluation.precision import best_first
-from regionsvm.figures.canvas import GREY, canvas, masked, photograph, shortened
-from regionsvm.figures.published import caveat
+from regionsvm.figures.canvas import GREY, canvas, photograph, pixel_mask, region_mask, shortened
+from regionsvm.figures.overlay import veil
+from regionsvm.figures.published import HEADLINE, caveat, title
 
 MOST_NAMES = 24
 
 _N_CLASSES = 6
 _PAPERS_HARD_CLASS = "bird"
 _PLACES = {"mi_svm": -1, "rblsvm": 1, "rblsvm_v": 2}  # other models stand between
+_NEARLY_ALL = 2 / 3  # of an image's regions
+_VERDICTS = {  # by an image's label, and by whether the class is called present
+    (POSITIVE, True): "",
+    (POSITIVE, False): "missed {}",
+    (NEGATIVE, True): "mistaken for {}",
+    (NEGATIVE, False): "no {}",
+    (DIFFICULT, True): "difficult {}",
+    (DIFFICULT, False): "difficult {}",
+}
 _PICTURE_PIXELS = 320
 _LABEL_LETTERS = 16
 # Inches: a picture's cell, the space between two models, and the room for labels.
 _WIDTH, _HEIGHT, _GAP, _LEFT, _TOP, _LINE = 1.9, 1.6, 0.25, 0.4, 0.4, 0.17
 
+Painter = Callable[[np.ndarray, int, int], np.ndarray]  # masks an image, given its row and class
+
+
+class Example(NamedTuple):
+    row: int
+    class_number: int
+
 
 def write_figure1(
     outcome: Outcome, classes: list[str], images: list[str], *, png: Path, pdf: Path
 ) -> None:
-    """Write figure1.png and figure1.pdf. What `classes` and `images` leave open, a rule picks."""
+    """Draw the figure. A rule picks the examples that `classes` and `images` leave open."""
     test = outcome.test
     regional = [name for name, one in outcome.models.items() if one.prediction.figure is not None]
     models = sorted(regional, key=lambda model: _PLACES.get(model, 0)) or [*outcome.models][:1]
-    judge = "rblsvm" if "rblsvm" in models else models[-1]
-    rows = pick_examples(test, outcome.models[judge].prediction.scores, classes, images)
+    judge = HEADLINE if HEADLINE in models else models[-1]
+    margins = outcome.models[judge].prediction.scores - outcome.models[judge].thresholds
+    picked = pick_examples(test, margins, classes, images)
+    shown = list(dict.fromkeys(k for k, _ in picked))
+    rows = [(test.classes[k], [Example(row, k) for row in own]) for k, own in picked]
+    failures = [] if images else pick_failures(test, margins, shown)
+    if failures:
+        rows.append(("failures", failures))
 
-    width = _LEFT + len(models) * (2 * _WIDTH + _GAP)
+    shares = {model: _usual_share(outcome, model) for model in regional}
+    # A mask of nothing or of nearly everything shows nothing, so the evidence stands in for it.
+    blank = {model: share for model, share in shares.items() if not 0 < share <= _NEARLY_ALL}
+    columns: list[tuple[str, Painter]] = [
+        (f"{title(model)}, strongest third", partial(_strongest_third, outcome, model))
+        if model in blank
+        else (title(model), partial(region_mask, outcome, model))
+        for model in models
+    ]
+    if outcome.segment:
+        columns.append(("pixel masks", partial(pixel_mask, outcome)))
     sentences = [
-        "Ground lies under a white mask." if regional else "No model here has regions to mask.",
-        _rule(test, rows, shortened(judge, 30), classes, images),
+        "Ground lies under a white mask."
+        if regional or outcome.segment
+        else "No model here has regions to mask.",
+        _evidence_note(blank),
+        _class_rule(test, shown, classes) if not images else "",
+        _image_rule(shortened(title(judge), 30), bool(images), bool(failures)),
         caveat(test.origin),
     ]
-    caption = textwrap.wrap(" ".join(sentences), int(15 * (width - _LEFT - _GAP)))
-    height = _TOP + len(rows) * _HEIGHT + (len(caption) + 1) * _LINE
-    with canvas(png, pdf, size=(width, height), layout=None) as figure:
-        inches = figure.dpi_scale_trans
-        centred = {"transform": inches, "ha": "center", "va": "center", "weight": "bold"}
-        lefts = {model: _LEFT + n * (2 * _WIDTH + _GAP) for n, model in enumerate(models)}
-        for model, left in lefts.items():
-            figure.text(left + _WIDTH, height - _TOP / 2, shortened(model, 36), centred, size=11)
-        for number, (k, examples) in enumerate(rows, 1):
-            bottom = height - _TOP - number * _HEIGHT
-            name = shortened(test.classes[k], 2 * _LABEL_LETTERS)
-            name = f"{name[:_LABEL_LETTERS]}\n{name[_LABEL_LETTERS:]}".strip()
-            figure.text(_LEFT / 2, bottom + _HEIGHT * 0.55, name, centred, rotation=90)
-            for column, row in enumerate(examples):
-                image = photograph(test, row, _PICTURE_PIXELS)
-                for model, left in lefts.items():
-                    picture = masked(image, outcome, model, row, k)
-                    _place(figure, picture, test.images[row], left + column * _WIDTH, bottom)
-        figure.text(_LEFT, _LINE * 0.6, "\n".join(caption), transform=inches, size=8, va="bottom")
+    _draw(test, margins, rows, columns, " ".join(filter(None, sentences)), png, pdf)
 
 
 def pick_examples(
-    test: Dataset, scores: np.ndarray, classes: list[str], images: list[str]
+    test: Dataset, margins: np.ndarray, classes: list[str], images: list[str]
 ) -> list[tuple[int, list[int]]]:
-    """The figure's rows: a class number and up to two image numbers each."""
+    """The figure's rows, each as a class's number and up to two images' rows.
+
+    `margins` holds the scores less the thresholds. No box or mask is read.
+    """
     named = _numbers(classes, test.classes, "class")
     chosen: dict[int, list[int]] = {k: [] for k in named}
     for row in _numbers(images, test.images, "test image"):
-        # A class that the image has, a named one if possible, and then the highest score.
+        # Prefer a class that the image has, then a named one, and then the highest margin.
         in_named = np.isin(np.arange(len(test.classes)), named)
-        k = np.lexsort((scores[row], in_named, test.labels[row] == POSITIVE))[-1]
+        k = np.lexsort((margins[row], in_named, test.labels[row] == POSITIVE))[-1]
         chosen.setdefault(int(k), []).append(row)
     if not chosen:
-        ranked = best_first(test.labels, scores).tolist()
+        ranked = best_first(test.labels, margins).tolist()
         ranked.sort(key=lambda k: test.classes[k] != _PAPERS_HARD_CLASS)
         chosen = {k: [] for k in sorted(ranked[:_N_CLASSES])}
     rows = []
     for k, examples in chosen.items():
-        positives = np.flatnonzero(test.labels[:, k] == POSITIVE)
-        best = positives[np.argsort(-scores[positives, k], kind="stable")].tolist()
-        examples += [row for row in best if row not in examples][: max(0, 2 - len(examples))]
+        typical = _typical_first(test.labels[:, k], margins[:, k])
+        examples += [row for row in typical if row not in examples][: max(0, 2 - len(examples))]
         rows += [(k, examples[start : start + 2]) for start in range(0, len(examples) or 1, 2)]
     return rows
+
+
+def _typical_first(labels: np.ndarray, margins: np.ndarray) -> list[int]:
+    """The true positives a third and two thirds down their ranking, and then all positives."""
+    positives = np.flatnonzero(labels == POSITIVE)
+    ranked = positives[np.argsort(-margins[positives], kind="stable")].tolist()
+    found = np.count_nonzero(margins[positives] > 0)
+    typical = [ranked[found // 3], ranked[2 * found // 3]] if found else []
+    return list(dict.fromkeys(typical + ranked))
+
+
+def pick_failures(test: Dataset, margins: np.ndarray, classes: list[int]) -> list[Example]:
+    """The median miss and the median false positive of `classes`, or else of all classes."""
+    failures = []
+    for wrong in (
+        (test.labels == POSITIVE) & (margins <= 0),
+        (test.labels == NEGATIVE) & (margins > 0),
+    ):
+        among_shown = wrong & np.isin(np.arange(len(test.classes)), classes)
+        pairs = np.argwhere(among_shown if among_shown.any() else wrong)
+        if len(pairs):
+            order = np.argsort(margins[tuple(pairs.T)], kind="stable")
+            failures.append(Example(*pairs[order[len(order) // 2]].tolist()))
+    return failures
 
 
 def _numbers(names: list[str], known: np.ndarray, kind: str) -> list[int]:
@@ -97,30 +145,88 @@ def _numbers(names: list[str], known: np.ndarray, kind: str) -> list[int]:
     return [numbers[name] for name in dict.fromkeys(names)]
 
 
-def _rule(
+def _usual_share(outcome: Outcome, model: str) -> float:
+    """The median share of regions that a model calls figure in its true positives."""
+    fitted, positive = outcome.models[model], outcome.test.labels == POSITIVE
+    figure, found = fitted.prediction.figure, fitted.prediction.scores > fitted.thresholds
+    assert figure is not None
+    pairs = np.argwhere(positive & found if (positive & found).any() else positive)
+    return float(np.median([figure[outcome.regions(row), k].mean() for row, k in pairs]))
+
+
+def _strongest_third(
+    outcome: Outcome, model: str, image: np.ndarray, row: int, k: int
+) -> np.ndarray:
+    evidence = outcome.models[model].prediction.evidence
+    assert evidence is not None
+    ranks = np.argsort(-evidence[outcome.regions(row), k], kind="stable").argsort()
+    return veil(image, ~outcome.geometries[row].paint(ranks < len(ranks) / 3, *image.shape[:2]))
+
+
+def _evidence_note(shares: dict[str, float]) -> str:
+    names = [f"{share:.0%} for {shortened(title(model), 30)}" for model, share in shares.items()]
+    return bool(shares) * (
+        f"The share of regions that are figure in a typical true positive is {' and '.join(names)}"
+        ", which would show little, so there the third with the most evidence is left clear."
+    )
+
+
+def _class_rule(test: Dataset, shown: list[int], named: list[str]) -> str:
+    if named:
+        return "The classes are named in the settings."
+    if len(shown) == len(test.classes):
+        return ""
+    hard = f"{_PAPERS_HARD_CLASS} and " * (_PAPERS_HARD_CLASS in test.classes[shown])
+    return f"The classes are {hard}those with the highest AP."
+
+
+def _image_rule(judge: str, named: bool, failures: bool) -> str:
+    typical = f"{judge}'s true positives a third and two thirds down their ranking"
+    if named:
+        return f"The images are named in the settings, and made up to two per class with {typical}."
+    last = " The last row shows its median miss and median false positive."
+    return f"The images are {typical}.{last * failures}"
+
+
+def _draw(
     test: Dataset,
-    rows: list[tuple[int, list[int]]],
-    judge: str,
-    classes: list[str],
-    images: list[str],
-) -> str:
-    best = f"the positive test images that {judge} scores highest"
-    if images:
-        return f"Images: as named in the settings, made up to two a class with {best}."
-    which = f"those with the highest AP under {judge}"
-    if classes:
-        which = "as named in the settings"
-    elif len(rows) == len(test.classes):
-        which = "all"
-    elif any(test.classes[k] == _PAPERS_HARD_CLASS for k, _ in rows):
-        which = f"{_PAPERS_HARD_CLASS}, and {which}"
-    return f"Classes: {which}. Images: {best}, so these are its best cases."
+    margins: np.ndarray,
+    rows: list[tuple[str, list[Example]]],
+    columns: list[tuple[str, Painter]],
+    caption: str,
+    *paths: Path,
+) -> None:
+    lefts = _LEFT + np.arange(len(columns) + 1) * (2 * _WIDTH + _GAP)
+    lines = textwrap.wrap(caption, int(16 * (lefts[-1] - _LEFT - _GAP)))
+    height = _TOP + len(rows) * _HEIGHT + (len(lines) + 1) * _LINE
+    with canvas(*paths, size=(lefts[-1], height), layout=None) as figure:
+        inches = figure.dpi_scale_trans
+        centred = {"transform": inches, "ha": "center", "va": "center", "weight": "bold"}
+        for (heading, _), left in zip(columns, lefts, strict=False):
+            figure.text(left + _WIDTH, height - _TOP / 2, shortened(heading, 36), centred, size=11)
+        for number, (name, examples) in enumerate(rows, 1):
+            bottom = height - _TOP - number * _HEIGHT
+            name = shortened(name, 2 * _LABEL_LETTERS)
+            name = f"{name[:_LABEL_LETTERS]}\n{name[_LABEL_LETTERS:]}".strip()
+            figure.text(_LEFT / 2, bottom + _HEIGHT * 0.55, name, centred, rotation=90)
+            for place, (row, k) in enumerate(examples):
+                image, label = (
+                    photograph(test, row, _PICTURE_PIXELS),
+                    shortened(test.images[row], 32),
+                )
+                if verdict := _VERDICTS[test.labels[row, k], margins[row, k] > 0]:
+                    label = (
+                        f"{shortened(label, 12)}: {verdict.format(shortened(test.classes[k], 12))}"
+                    )
+                for (_, paint), left in zip(columns, lefts, strict=False):
+                    _place(figure, paint(image, row, k), label, left + place * _WIDTH, bottom)
+        figure.text(_LEFT, _LINE * 0.6, "\n".join(lines), transform=inches, size=8, va="bottom")
 
 
-def _place(figure: Figure, picture: np.ndarray, name: str, left: float, bottom: float) -> None:
-    """Fit a picture into the cell with this lower left corner, above its name."""
+def _place(figure: Figure, picture: np.ndarray, label: str, left: float, bottom: float) -> None:
+    """Fit a picture into the cell with this lower left corner, above its label."""
     cell = np.reshape([left + 0.03, bottom + 0.2, _WIDTH - 0.06, _HEIGHT - 0.23], (2, 2))
     axes = figure.add_axes(tuple((cell / figure.get_size_inches()).ravel()), xticks=[], yticks=[])
     axes.imshow(picture)
     axes.spines[:].set(visible=True, color="#bbbbbb")
-    axes.set_xlabel(shortened(name, 32), size=6.5, color=GREY, labelpad=2)
+    axes.set_xlabel(label, size=6.5, color=GREY, labelpad=2)

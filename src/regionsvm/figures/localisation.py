@@ -39,7 +39,7 @@ def write_localisation(outcome: Outcome, *, csv: Path, markdown: Path) -> None:
         results = localise(
             test, boxes, predictions, outcome.offsets, outcome.geometries, partial(read_mask, test)
         )
-    table = _by_class(results, test.classes.tolist(), ["model", "class", *MEASURES])
+    table = by_class(results, test.classes.tolist(), ["model", "class", *MEASURES])
     write_frame(csv, table)
     means = [[title(model), *map(rounded, row)] for model, row in class_means(table).iterrows()]
     blocks = [markdown_table(["model", *_HEADINGS], means), _RULES, caveat(test.origin)]
@@ -53,7 +53,7 @@ def class_means(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="class").groupby(table.columns[0], sort=False).mean()
 
 
-def _by_class(
+def by_class(
     results: dict[str, np.ndarray], classes: Sequence[str], columns: list[str]
 ) -> pd.DataFrame:
     """One row for each of `results` and each class that has any figure."""

@@ -12,6 +12,7 @@ _TITLES = {
     "diverse_density": "Diverse Density",
     "naive_bayes": "naive Bayes",
     "knn": "kNN",
+    "cam": "CAM",
 }
 
 # Table 1 of Yakhnenko, Verbeek and Schmid (2011): AP on the VOC 2007 test set, as printed.
@@ -33,6 +34,15 @@ APS = {
 }
 # fmt: on
 MAPS = {"bow_svm": 40.2, "mi_svm": 23.2, "rblsvm": 42.3, "rblsvm_v": 42.2}
+
+# Masks and boxes from image labels: the method, the data that it was scored on, mIoU and CorLoc.
+SEGMENTATIONS = (
+    ("OICR", "VOC 2007 trainval", None, 60.6),
+    ("ToCo", "VOC 2012 val", 71.1, None),
+    ("DuPL", "VOC 2012 val", 73.3, None),
+    ("ExCEL, which uses CLIP's text", "VOC 2012 val", 78.4, None),
+    ("DINOv2-small, trained on true masks", "VOC 2012 val", 81.1, None),
+)
 
 
 def title(model: str) -> str:

@@ -49,7 +49,7 @@ def write_summary(
 ) -> None:
     """Compare experiments. The three inputs map an experiment's name to its CSV file."""
     runs = {name: read_estimates(path) for name, path in uncertainty.items()}
-    regions = _means(localisation, ["pointing", "iou"])
+    regions = _means(localisation, 2)  # pointing and IoU
     models = _models(runs.values())
     header = ["experiment", *MODEL_COLUMNS, "pointing", "iou"]
     rows = [
@@ -75,6 +75,7 @@ def write_summary(
         "## 11-point mAP, as VOC 2007 defines it",
         markdown_table(["experiment", *map(title, models)], voc07),
         *_section("Localisation: pointing / IoU (%)", regions),
+        *_section("Segmentation: mIoU / CorLoc / detection AP (%)", _means(segmentation, 3)),
     )
 
 
@@ -157,10 +158,10 @@ def map_table(heading: str, runs: list[tuple[str, Estimates]], origin: str) -> s
     return markdown_table(header, [row[: len(header)] for row in rows])
 
 
-def _means(files: dict[str, Path], columns: list[str]) -> dict[str, dict[str, list[float]]]:
-    """The means over classes of some columns, by experiment and then by model."""
+def _means(files: dict[str, Path], count: int) -> dict[str, dict[str, list[float]]]:
+    """The means over classes of the first `count` measures, by experiment and then by model."""
     return {
-        name: class_means(read_frame(path))[columns].T.to_dict("list")
+        name: class_means(read_frame(path)).iloc[:, :count].T.to_dict("list")
         for name, path in files.items()
     }
 

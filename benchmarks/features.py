@@ -13,6 +13,7 @@ from harness import Comparison, Options, Timing, isolated, timed
 
 from regionsvm.data.images import read_image
 from regionsvm.features.dense_sift import DenseSift
+from regionsvm.features.dinov2 import Dinov2
 from regionsvm.features.fisher import Fisher
 from regionsvm.features.words import nearest
 from regionsvm.parts import build
@@ -45,7 +46,9 @@ def comparisons(options: Options) -> Iterator[Comparison]:
     for kind in ("surf", "kaze"):
         yield compare(f"1,000 {kind.upper()}", partial(part, "descriptor", kind=kind))
     if importlib.util.find_spec("transformers"):
-        yield compare("DINOv2, 400 tokens", dinov2, "transformers' defaults", stock_dinov2)
+        for precision, target in (("int8", 2), ("float32", 1)):
+            work, ours = f"DINOv2, 400 tokens, {precision}", partial(dinov2, precision=precision)
+            yield compare(work, ours, "transformers, float32", stock_dinov2, target=target)
 
 
 def per_image(make: Callable[[np.ndarray], Step], paths: list[Path], side: int) -> Timing:
@@ -124,11 +127,8 @@ def skimage_cuts(example: np.ndarray) -> Step:
     return cut
 
 
-def dinov2(example: np.ndarray) -> Step:
-    from regionsvm.features.dinov2_weights import pinned
-
-    spec = pinned({"kind": "dinov2", "weights": "facebook/dinov2-small"})
-    return part("descriptor", example, **spec)
+def dinov2(example: np.ndarray, precision: str) -> Step:
+    return Dinov2(precision=precision).describe
 
 
 def stock_dinov2(example: np.ndarray) -> Step:

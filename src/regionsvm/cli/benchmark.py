@@ -78,10 +78,11 @@ def _is_model(path: Path) -> bool:
 
 
 def _best_experiment(changes: dict[str, Any]) -> str:
-    from regionsvm.features.dinov2_weights import weights_folder
+    from regionsvm.parts import build
 
     try:
-        weights_folder(resolve(_DEFAULTS, changes).experiments["dinov2"].descriptor["weights"])
+        spec = resolve(_DEFAULTS, changes).experiments["dinov2"].descriptor
+        build("descriptor", spec, 0).pinned()
     except UserError as reason:
         print(f"The experiment dinov2 is far more accurate, but cannot run here. {reason}\n")
         return "tuned"

@@ -6,6 +6,7 @@ DESCRIPTORS = {
     "surf": "regionsvm.features.interest_points:Surf",
     "kaze": "regionsvm.features.interest_points:Kaze",
     "dinov2": "regionsvm.features.dinov2:Dinov2",
+    "timm": "regionsvm.features.timm_vit:Timm",
 }
 CODERS = {
     "words": "regionsvm.features.words:Words",

@@ -1,20 +1,19 @@
 """Average pooling, for descriptors that need no vocabulary."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
 
 from regionsvm.features.patches import Patches, lattice
 from regionsvm.regions.geometry import Geometry
 
-_PROBES = lattice(60, 60)
+_SIDE = 60
+_PROBES = lattice(_SIDE, _SIDE)
 
 
 @dataclass(frozen=True)
 class Mean:
-    """Each place in the image takes its nearest descriptor; a region sums those by area.
+    """Each place in the image takes its nearest descriptor, and a region sums those by area.
 
     Regions may therefore be finer than the descriptors' lattice, or cut across it.
     """
@@ -25,20 +24,25 @@ class Mean:
         count, length = patches.descriptors.shape
         if not count:
             return np.zeros((len(geometry), length)), np.zeros(length)
-        owners = _nearest_patches(patches.points.astype(np.float32).tobytes())
+        used, owners = np.unique(_nearest_patches(patches.points), return_inverse=True)
         regions, probes = geometry.members(_PROBES)
+        areas = np.bincount(regions * len(used) + owners[probes], None, len(geometry) * len(used))
         # The whole image is one more row.
-        regions = np.append(regions, np.full(len(owners), len(geometry)))
-        areas = sparse.csr_array(
-            (np.ones(len(regions), np.float32), (regions, np.append(owners[probes], owners))),
-            shape=(len(geometry) + 1, count),
-        )
-        sums = areas @ patches.descriptors.astype(np.float32) / len(_PROBES)
+        areas = np.vstack([areas.reshape(-1, len(used)), np.bincount(owners)])
+        # Double precision sums tokens exactly, so the order that BLAS chooses cannot matter.
+        sums = (areas @ patches.descriptors[used].astype(float) / len(_PROBES)).astype(np.float32)
         return sums[:-1], sums[-1]
 
 
-@lru_cache(64)  # images of one shape share a lattice
-def _nearest_patches(points: bytes) -> np.ndarray:
+def _nearest_patches(points: np.ndarray) -> np.ndarray:
+    """The number of the point that is nearest to each probe."""
+    columns, rows = (len(np.unique(axis)) for axis in points.T)
+    if rows * columns == len(points) and np.array_equal(points, lattice(rows, columns)):
+        # On a lattice each axis can be searched by itself, which spares `predict` a slow import.
+        places = _PROBES[:_SIDE, :1].astype(float)
+        column = np.abs(places - points[:columns, 0]).argmin(axis=1)
+        row = np.abs(places - points[::columns, 1]).argmin(axis=1)
+        return (row[:, None] * columns + column).ravel()
     from scipy.spatial import KDTree
 
-    return KDTree(np.frombuffer(points, np.float32).reshape(-1, 2)).query(_PROBES)[1]
+    return KDTree(points).query(_PROBES)[1]

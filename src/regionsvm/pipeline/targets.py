@@ -38,9 +38,10 @@ class Targets:
     def _plan(self, name: str, seed: int | None = None) -> Plan:
         experiment = self.experiment(name)
         if experiment.descriptor["kind"] == "dinov2":
-            from regionsvm.features.dinov2_weights import pinned
+            from regionsvm.parts import build
 
-            experiment = experiment.model_copy(update={"descriptor": pinned(experiment.descriptor)})
+            spec = experiment.descriptor | build("descriptor", experiment.descriptor, 0).pinned()
+            experiment = experiment.model_copy(update={"descriptor": spec})
         seed = experiment.seeds[0] if seed is None else seed
         return Plan(self.data, experiment, seed, self.settings.top.images_per_job)
 

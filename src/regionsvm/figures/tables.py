@@ -33,7 +33,7 @@ from regionsvm.figures.text import (
 from regionsvm.files import atomic, csv_line, write_csv, write_text
 
 Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
-Aps = dict[str, dict[str, tuple[float, float]]]  # the paper's AP and the 11-point AP, by model and by class
+Aps = dict[str, dict[str, tuple[float, float]]]  # both kinds of AP, by model and by class
 Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
 
 INTERVALS = "Parentheses hold 95% intervals from a paired bootstrap over the test images."

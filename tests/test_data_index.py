@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from pictures import by_image, class_folders, picture, prepared, write_pictures
 
 from regionsvm.data import images
+from regionsvm.data.dataset import Dataset
 from regionsvm.data.prepare import describe, locate
 from regionsvm.data.truth import read_boxes, read_mask
 from regionsvm.errors import UserError
@@ -120,6 +122,81 @@ def test_a_rare_class_is_named_and_its_images_stay_as_negatives(pets, results):
 def test_too_little_data_is_refused_with_its_counts(tmp_path, results):
     with pytest.raises(UserError, match=r"No class has .* cat \("):
         prepared(class_folders(tmp_path / "few", cat=2, dog=2), results)
+
+
+def test_a_dry_run_leaves_the_splits_and_reports_of_a_real_one(pets, results):
+    def files():
+        return {path: path.read_bytes() for path in results.rglob("*") if path.is_file()}
+
+    prepared(pets, results)
+    before = files()
+    dry = prepared(pets, results, seed=1, may_download=False)
+    assert files() == before
+    assert by_image(dry, "splits") == by_image(prepared(pets, results, seed=1), "splits")
+
+
+def frames(root, convert, numbers=range(30)):
+    """Deep images in two classes. `convert` makes the samples from 0 to 255 and the number."""
+    for number in numbers:
+        (path := root / "ab"[number % 2] / f"{number}.tif").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        tifffile.imwrite(path, convert(np.array(picture(number), np.uint16)[..., 0], number))
+    return root
+
+
+def thermal(grey, number):
+    """Class a has a small hot object, and every frame has a hot pixel and a border of zeros."""
+    samples = grey + 8000
+    if number % 2 == 0:
+        samples[10:15, 20:25] += 1000
+    samples[20, 30], samples[:3] = 50_000 + number, 0
+    return samples
+
+
+def test_the_levels_hold_small_objects_but_no_outliers(tmp_path, results):
+    dataset = prepared(frames(tmp_path / "d", thermal), results)
+    black, white = dataset.levels
+    assert 7600 < black < 8000 and 9255 < white < 9600
+    dataset.save(tmp_path / "saved.npz")
+    assert Dataset.load(tmp_path / "saved.npz").levels == (black, white)
+
+
+def test_test_images_have_no_say_in_the_levels(tmp_path, results):
+    def levels(name, offset):
+        frames(tmp_path / name / "train", thermal)
+        frames(tmp_path / name / "test", lambda grey, n: grey + offset, range(30, 50))
+        return prepared(tmp_path / name, results).levels
+
+    assert levels("alike", 8000) == levels("hotter", 10_000)
+
+
+def test_a_few_more_images_leave_the_levels(tmp_path, results):
+    before = prepared(frames(tmp_path / "d", thermal), results).levels
+    frames(tmp_path / "d", lambda grey, n: grey + [7000, 9900, 40_000][n - 30], range(30, 33))
+    assert prepared(tmp_path / "d", results).levels == before
+
+
+@pytest.mark.parametrize(
+    ("convert", "levels"),
+    [
+        (lambda grey, n: grey * 16, (0, 4096)),
+        (lambda grey, n: grey * [16, 4][n % 2], (0, 4096)),
+        (lambda grey, n: grey * [16, 16.0][n % 2], (0, 4096)),
+        (lambda grey, n: grey.astype(np.uint8), None),
+        (lambda grey, n: grey * [16, 257, 257][n % 3], None),
+        (lambda grey, n: grey + 8000 if n % 3 else grey / 99 + 290, None),
+    ],
+    ids=["12 bits", "a dim class", "floats of one scale", "8 bits", "two depths", "two units"],
+)
+def test_only_images_of_one_scale_share_levels(tmp_path, results, convert, levels):
+    assert prepared(frames(tmp_path / "d", convert), results).levels == levels
+
+
+def test_a_stray_image_of_another_scale_is_named(tmp_path, results):
+    root = frames(tmp_path / "d", lambda grey, n: grey + 8000 if n else grey / 255)
+    with pytest.raises(UserError, match=r"floats on another scale .* a/0\.tif"):
+        prepared(root, results)
 
 
 def test_the_demo(results):

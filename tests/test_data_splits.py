@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pictures import by_image, class_folders, picture, prepared, write_pictures
+from pictures import by_image, class_folders, picture, positives, prepared, write_pictures
 from PIL import Image, ImageEnhance
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from regionsvm.data import splits
 from regionsvm.data.duplicates import components, duplicate_pairs, thumbnail
-from regionsvm.data.prepare import describe
-from regionsvm.data.stratify import UNPLACED, deal
+from regionsvm.data.prepare import describe, locate
+from regionsvm.data.splits import UNPLACED, stratify
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv
+from regionsvm.files import write_json
 
 
 @pytest.fixture
@@ -73,6 +74,74 @@ def test_splits_are_kept_through_changes(pets, tmp_path):
     del before["cat/1.jpg"]
     assert before.items() <= after.items()
     assert len({after[f"owl/{number}.jpg"] for number in range(5)}) == 5
+
+
+def test_renumbering_moves_no_image(pets, tmp_path):
+    first = prepared(pets, tmp_path)
+    for number in reversed(range(20)):
+        (pets / f"cat/{number}.jpg").rename(pets / f"cat/{number + 1}.jpg")
+    picture("inserted").save(pets / "cat/0.jpg")
+    second = prepared(pets, tmp_path)
+    before, after = (set(zip(d.hashes, d.splits, d.folds, strict=True)) for d in (first, second))
+    assert before < after
+
+
+def test_identical_files_that_are_not_kept_together_keep_their_splits(pets, tmp_path):
+    for number in range(10):
+        shutil.copy(pets / "cat/0.jpg", pets / f"cat/copy{number}.jpg")
+    before = places(prepared(pets, tmp_path, keep_duplicates_together=False))
+    after = places(prepared(class_folders(pets, dog=11), tmp_path, keep_duplicates_together=False))
+    assert before.items() < after.items()
+
+
+def test_the_splits_of_the_first_release_are_honoured(pets, tmp_path):
+    dataset = prepared(pets, tmp_path / "elsewhere")
+    parts = [row % 5 for row in range(30)]
+    stored = {"name": dataset.images.tolist(), "hash": dataset.hashes.tolist()}
+    write_json(
+        locate(str(pets), tmp_path) / "work/index/splits-6f344150adad.json",
+        {key: dict(zip(values, parts, strict=True)) for key, values in stored.items()},
+    )
+    assert (prepared(pets, tmp_path).folds + 1).tolist() == parts
+
+
+def test_a_photograph_in_two_folders_is_a_positive_of_both(pets, tmp_path):
+    for number in range(3):
+        picture(f"both{number}", (160, 120)).save(pets / f"cat/{number}.jpg", quality=95)
+    shutil.copy(pets / "cat/0.jpg", pets / "dog/copy.jpg")
+    Image.open(pets / "cat/1.jpg").reduce(2).save(pets / "dog/smaller.png")
+    marked = Image.open(pets / "cat/2.jpg")
+    marked.paste("black", (9, 9, 12, 12))
+    marked.save(pets / "dog/marked.png")
+    classes = positives(prepared(pets, tmp_path))
+    both = {image for image in classes if classes[image] == ["cat", "dog"]}
+    assert both == {"cat/0.jpg", "cat/1.jpg", "dog/copy.jpg", "dog/smaller.png"}
+
+
+def test_mirrored_and_turned_copies_share_a_split(pets, tmp_path):
+    turns = dict(enumerate([*Image.Transpose] * 2))
+    for number, turn in turns.items():
+        Image.open(pets / f"cat/{number}.jpg").transpose(turn).save(pets / f"cat/t{number}.jpg")
+    place = places(prepared(pets, tmp_path))
+    assert all(place[f"cat/{number}.jpg"] == place[f"cat/t{number}.jpg"] for number in turns)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_fixed_cameras_stop_with_the_cause_and_the_setting(tmp_path, given):
+    path = table(tmp_path / "d", lambda n: ("test" if n % 10 < 2 else "train") * given)
+    for number in range(36):
+        frame = picture(f"camera{number // 18}", (160, 120))
+        frame.paste(picture(number, (16, 16)), (4 * number, 50))
+        frame.save(path.with_name(f"{number}.jpg"))
+    with pytest.raises(UserError, match=r"fixed camera.*keep_duplicates_together to false"):
+        prepared(path, tmp_path)
+    dataset = prepared(path, tmp_path, keep_duplicates_together=False)
+    assert (dataset.splits == "test").sum() == 8
+
+
+def test_groups_that_leave_too_small_a_test_set_are_named(tmp_path):
+    with pytest.raises(UserError, match=r"group '0' holds 19 images .* in test, instead of 8"):
+        prepared(table(tmp_path / "d", group=lambda n: n // 19), tmp_path)
 
 
 def test_a_group_stays_in_one_fold_even_if_named_later(tmp_path):
@@ -153,10 +222,10 @@ def test_components_equal_those_of_scipy(links):
 @given(st.lists(st.integers(3, 40), min_size=1, max_size=5), st.sampled_from([0.05, 0.2, 0.5]))
 def test_every_class_reaches_every_split_in_proportion(counts, test_share):
     classes = np.repeat(np.arange(len(counts)), counts)
-    n, shares = len(classes), splits.Recipe(0, 0.2, test_share, True).shares()
+    n, shares = len(classes), splits.SplitSettings(0, 0.2, test_share, True).shares()
     positive, allowed = np.eye(len(counts), dtype=bool)[classes], np.ones((n, len(shares)), bool)
-    parts = deal(positive, np.arange(n), allowed, np.full(n, UNPLACED), shares, [""] * n)
+    parts = stratify(positive, np.arange(n), allowed, np.full(n, UNPLACED), shares, [""] * n)
     for name, count in enumerate(counts):
-        dealt = np.bincount(parts[classes == name], minlength=len(shares))
-        assert min(dealt[0], dealt[1], dealt[2:].sum()) > 0
-        assert np.abs(dealt - count * np.array(shares)).max() < 1.5
+        placed = np.bincount(parts[classes == name], minlength=len(shares))
+        assert min(placed[0], placed[1], placed[2:].sum()) > 0
+        assert np.abs(placed - count * np.array(shares)).max() < 1.5

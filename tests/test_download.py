@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import hashlib
 import io
 import tarfile
@@ -73,7 +74,7 @@ def test_the_second_address_stands_in(site, fault):
 
 def test_failure_names_each_cause_and_the_ways_out(site):
     site.faults.update(first="missing", second="cut")
-    with pytest.raises(UserError, match=r"(?s)Not Found.*incomplete.*cache.*data=PATH.*data=demo"):
+    with pytest.raises(UserError, match=r"(?s)Not Found.*Incomplete.*cache.*data=PATH.*data=demo"):
         download.fetch_voc2007()
     assert {path.name for path in site.cache.iterdir()} <= {".lock"}
 
@@ -119,3 +120,20 @@ def test_a_full_disk_loses_no_download(site, monkeypatch):
         download.fetch_voc2007()
     assert len(unpacked(download.fetch_voc2007())) == 2
     assert len(site.requests) == 2
+
+
+def test_a_download_that_runs_on_is_ended(site, monkeypatch):
+    monkeypatch.setattr(download, "_MAX_ARCHIVE_BYTES", 100)
+    with pytest.raises(UserError, match="could not be downloaded"):
+        download.fetch_voc2007()
+    assert {path.name for path in site.cache.iterdir()} <= {".lock"}
+
+
+def test_no_lock_is_needed_and_leftovers_are_removed(site, monkeypatch):
+    def unsupported(file, operation):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    (site.cache / ".partial-killed").mkdir(parents=True)
+    assert len(unpacked(download.fetch_voc2007())) == 2
+    assert {path.name for path in site.cache.iterdir()} == {".lock", "a.tar", "b.tar", "VOCdevkit"}

@@ -9,7 +9,7 @@ from regionsvm.files import atomic
 
 POSITIVE, DIFFICULT, NEGATIVE = 1, 0, -1
 
-Levels = tuple[float, float]  # the values of a deep image that become black and white
+Levels = tuple[float, float]  # These values of a deep image become black and white.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Dataset:
     annotations : absolute path of the folder of XML files or the COCO file with true boxes, or ""
     levels : the values that become black and white in images of more than 8 bits per sample,
         or None if there are no such images
+    notes : sentences on how the splits were made and what was left out
     """
 
     root: Path
@@ -46,6 +47,7 @@ class Dataset:
     labels: np.ndarray
     annotations: str = ""
     levels: Levels | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.images)
@@ -68,6 +70,7 @@ class Dataset:
             fields = dict(stored)
         fields["annotations"] = str(fields["annotations"])
         fields["levels"] = tuple(fields["levels"].tolist()) or None
+        fields["notes"] = tuple(fields["notes"].tolist())
         return cls(Path(str(fields.pop("root"))), str(fields.pop("origin")), **fields)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from regionsvm.data.dataset import Dataset
-from regionsvm.data.places import BUILT_IN, locate
-from regionsvm.data.prepare import describe, prepare
+from regionsvm.data.prepare import BUILT_IN, describe, locate, prepare
 from regionsvm.errors import UserError
 from regionsvm.pipeline.jobs import WORK, Job, Ledger, read_job
 from regionsvm.pipeline.plan import Data

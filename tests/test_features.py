@@ -17,7 +17,7 @@ from regionsvm.features.patches import Patches, lattice
 from regionsvm.features.sift import Sift, sift_at
 from regionsvm.features.words import Words, k_means, nearest
 from regionsvm.records import Records, pack_features
-from regionsvm.regions.geometry import Grid, Windows
+from regionsvm.regions.geometry import Grid, Partition, Windows
 from regionsvm.regions.pictures import colour_graph
 
 PHOTOGRAPH = np.ascontiguousarray(data.chelsea()[:296, :448])
@@ -120,6 +120,18 @@ def test_mean_pooling_shares_a_descriptor_by_area():
     regions, whole = Mean().pool({}, patches, Grid(1, 3).divide(None))
     np.testing.assert_allclose(regions * 6, [[2, 0], [1, 1], [0, 2]], atol=1e-6)
     np.testing.assert_allclose(whole, [0.5, 0.5])
+
+
+@seeded
+@given(st.integers(1, 3), st.integers(1, 70), st.booleans())
+def test_mean_pooling_takes_the_nearest_descriptor(rows, columns, scattered):
+    points = lattice(rows, columns)
+    if scattered:
+        points = np.random.default_rng(rows).random(points.shape, np.float32)
+    places, cells = lattice(60, 60), Partition(np.arange(3600, dtype=np.int16).reshape(60, 60))
+    taken = 3600 * Mean().pool({}, Patches(points, points), cells)[0]
+    distances = np.linalg.norm(taken - places, axis=1)
+    np.testing.assert_allclose(distances, cdist(places, points).min(axis=1), atol=1e-6)
 
 
 def test_the_two_square_roots_by_hand():

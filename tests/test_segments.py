@@ -1,6 +1,7 @@
 import itertools
 from dataclasses import fields
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,9 +14,11 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from regionsvm.errors import UserError
+from regionsvm.features.interest_points import Kaze
 from regionsvm.parts import checked
-from regionsvm.regions.geometry import Partition
+from regionsvm.regions.geometry import Grid, Partition
 from regionsvm.regions.normalised_cuts import NormalisedCuts, affinities, soft_cut
+from regionsvm.regions.objectness import Objectness
 from regionsvm.regions.pictures import shrink, to_lab
 from regionsvm.regions.superpixels import MAP_PIXELS, Superpixels, merge, slic
 
@@ -104,3 +107,18 @@ def test_threads_do_not_change_the_cut():
 def test_counts_beyond_the_limits_are_refused(kind, count):
     with pytest.raises(UserError, match=f"is {count}"):
         checked(kind, {fields(kind)[0].name: count})
+
+
+def test_a_grid_beyond_the_limit_is_refused():
+    assert len(Grid(32, 32).divide(None)) == 1024
+    with pytest.raises(UserError, match="limit is 1024"):
+        Grid(32, 33)
+
+
+@pytest.mark.parametrize("kind", [Superpixels, NormalisedCuts, Objectness, Kaze])
+def test_plain_opencv_gets_advice_before_any_job(kind, monkeypatch):
+    assert kind().pinned() == {}
+    # The contrib wheel's folders stay behind, so its modules still import, but they are empty.
+    monkeypatch.delattr(cv2.ximgproc, "createSuperpixelSLIC")
+    with pytest.raises(UserError, match="opencv-contrib-python-headless"):
+        kind().pinned()

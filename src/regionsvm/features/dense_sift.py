@@ -2,7 +2,7 @@
 
 At each scale the image is resized so that a SIFT cell is four pixels wide. Every pixel votes once
 into the map of cells, and a descriptor is then a 4×4 window of that map. Lowe's Gaussian window
-is applied a cell at a time, the approximation that VLFeat calls a flat window.
+has one value per cell, which is the approximation that VLFeat calls a flat window.
 """
 
 from dataclasses import dataclass
@@ -23,10 +23,26 @@ _WINDOW = np.outer(_FALL_OFF, _FALL_OFF).repeat(ORIENTATIONS).astype(np.float32)
 
 @dataclass(frozen=True)
 class DenseSift:
-    """Patches a quarter of their width apart, in `scales` widths that grow by √2 from `smallest`.
+    """SIFT patches that lie a quarter of their width apart.
 
-    Descriptors are whole numbers of norm 512 in OpenCV's layout. `patches` keeps a random subset,
-    `root` makes them RootSIFT, and those with a mean gradient under `flat` grey levels are zero.
+    Descriptors are whole numbers of norm 512, in OpenCV's layout.
+
+    Parameters
+    ----------
+    patches : int
+        An image with more patches than this keeps a random subset.
+    smallest : float
+        The width of the smallest patches, in pixels.
+    scales : int
+        The number of widths. Each is √2 times the one before.
+    blur : float
+        The deviation of the Gaussian that smooths each scale, in its own pixels.
+    root : bool
+        Whether to take square roots, as RootSIFT does.
+    flat : float
+        A patch whose mean gradient is under this many grey levels becomes zero.
+    seed : int
+        Together with the pixels, it decides the subset.
     """
 
     patches: Annotated[int, Interval(ge=1, le=200_000)] = 8000

@@ -18,7 +18,21 @@ BLOCK = 1024
 
 @dataclass(frozen=True)
 class Fisher:
-    """PCA to `dimensions`, then a diagonal Gaussian mixture. `position` appends x and y."""
+    """Gradients of the descriptors' likelihood under a diagonal Gaussian mixture.
+
+    Parameters
+    ----------
+    components : int
+        The number of Gaussians.
+    dimensions : int
+        PCA first reduces the descriptors to this length.
+    position : bool
+        Whether to append each patch's x and y to its descriptor.
+    iterations : int
+        The greatest number of rounds of expectation-maximisation.
+    seed : int
+        Decides where the mixture starts.
+    """
 
     components: Annotated[int, Interval(ge=1, le=1024)] = 64
     dimensions: Annotated[int, Interval(ge=1, le=512)] = 62

@@ -35,14 +35,22 @@ class _InterestPoints:
 
 @dataclass(frozen=True)
 class Surf(_InterestPoints):
-    """SURF (Bay et al., 2008). Points too near the border for their descriptor are dropped."""
+    """SURF (Bay et al., 2008). Points too near the border for their descriptor are dropped.
+
+    Parameters
+    ----------
+    max_points : int
+        Only this many of the strongest points are kept.
+    threshold : float
+        The weakest response of the detector that counts as a point.
+    """
 
     threshold: Annotated[float, Ge(0)] = 0.1
 
     def _find(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from mahotas.features.surf import surf
 
-        # Columns: y, x, scale, score, sign of the Laplacian, angle, then the descriptor.
+        # The columns are y, x, scale, score, sign of the Laplacian, angle, then the descriptor.
         found = surf(
             grey, nr_octaves=3, nr_scales=4, threshold=self.threshold, max_points=self.max_points
         )
@@ -51,7 +59,15 @@ class Surf(_InterestPoints):
 
 @dataclass(frozen=True)
 class Kaze(_InterestPoints, NeedsContrib):
-    """Upright KAZE (Alcantarilla et al., 2012)."""
+    """Upright KAZE (Alcantarilla et al., 2012).
+
+    Parameters
+    ----------
+    max_points : int
+        Only this many of the strongest points are kept.
+    threshold : float
+        The weakest response of the detector that counts as a point.
+    """
 
     threshold: Annotated[float, Ge(0)] = 1e-4
 
@@ -60,7 +76,7 @@ class Kaze(_InterestPoints, NeedsContrib):
         kaze = cv2.xfeatures2d.KAZE.create(
             upright=True, threshold=self.threshold, nOctaves=3, nOctaveLayers=2
         )
-        # One call, as a second would build the scale space again.
+        # Detecting and describing in separate calls would build the scale space twice.
         points, descriptors = kaze.detectAndCompute(grey, None)
         if not points:
             return np.zeros((0, 2)), np.zeros((0, _DIMENSIONS))

@@ -17,7 +17,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class RegionRoot:
-    """The paper's: the square root of each histogram. One factor gives the image unit norm."""
+    """The paper's square root of each histogram, scaled so that the whole image has unit norm."""
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         return Linear().apply(_root(regions), _root(whole))
@@ -31,8 +31,11 @@ class SharedRoot:
     that divisor vanish, so they are divided by √Σᵢ|xᵢ|, and what then remains of the image's
     value is shared in proportion to |xᵢ|. For counts nothing remains.
 
-    `block` then gives each run of that many of the image's features the same norm. For a Fisher
-    vector, with a run a component, this is known as intra-normalisation.
+    Parameters
+    ----------
+    block : int or None
+        Gives each run of this many of the image's features the same norm. For a Fisher vector,
+        with one run per component, this is known as intra-normalisation.
     """
 
     block: Annotated[int, Interval(ge=1, le=65_536)] | None = None
@@ -52,7 +55,7 @@ class SharedRoot:
 
 @dataclass(frozen=True)
 class Linear:
-    """One factor that gives the whole image unit norm."""
+    """Scales all regions by one factor, which gives the whole image unit norm."""
 
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         norm = norms(whole)
@@ -69,14 +72,23 @@ class Frequencies:
 
 @dataclass(frozen=True)
 class Counts:
+    """Leaves the pooled sums as they are."""
+
     def apply(self, regions: np.ndarray, whole: np.ndarray) -> Pair:
         return regions, whole
 
 
 @dataclass(frozen=True)
 class Chi2Map:
-    """Vedaldi and Zisserman's explicit map of the additive χ² kernel, with 2 × steps − 1 values a
-    word. Regions take their share of the image's values for each word, so they add up to it."""
+    """Vedaldi and Zisserman's explicit map of the additive χ² kernel.
+
+    Regions take their share of the image's values for each word, so they add up to the image.
+
+    Parameters
+    ----------
+    steps : int
+        Each word becomes 2 × steps − 1 values.
+    """
 
     steps: Annotated[int, Interval(ge=1, le=3)] = 2
 
@@ -94,6 +106,15 @@ class RbfMap:
     """Random Fourier features of exp(−gamma ‖x − y‖²) on square-rooted vectors of unit norm.
 
     The regions do not add up to the image here, so the latent SVM wants `deviations: true`.
+
+    Parameters
+    ----------
+    components : int
+        The number of random features.
+    gamma : float
+        The kernel's inverse squared width.
+    seed : int
+        Decides the random features.
     """
 
     components: Annotated[int, Interval(ge=1, le=65_536)] = 4000

@@ -22,7 +22,19 @@ NARROWEST = 12  # a patch is read from the smallest octave in which it has this 
 
 @dataclass(frozen=True)
 class Sift:
-    """Upright patches whose widths are log-uniform from `smallest` to `largest` pixels."""
+    """Upright SIFT patches at random places.
+
+    Parameters
+    ----------
+    patches : int
+        The number of patches per image.
+    smallest, largest : float
+        The patches' widths are log-uniform between these numbers of pixels.
+    blur : float
+        The deviation of the Gaussian that smooths each octave, in pixels.
+    seed : int
+        Together with the pixels, it decides the places and widths.
+    """
 
     patches: Annotated[int, Interval(ge=1, le=200_000)] = 1000
     smallest: Annotated[float, Interval(ge=4, le=1000)] = 16

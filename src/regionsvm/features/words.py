@@ -16,12 +16,24 @@ from regionsvm.regions.geometry import Geometry
 
 TYPICAL_NORM = 512
 AXIS_UNIT = 1024
-BLOCK = 512  # descriptors a product, so that it is searched while still in the processor's cache
+BLOCK = 512  # the products of this many descriptors are searched while still in the cache
 
 
 @dataclass(frozen=True)
 class Words:
-    """A k-means codebook, after PCA to `dimensions` if that is given."""
+    """Counts of the nearest words in a k-means codebook.
+
+    Parameters
+    ----------
+    size : int
+        The number of words.
+    dimensions : int or None
+        If given, PCA first reduces the descriptors to this length.
+    iterations : int
+        The number of rounds of k-means.
+    seed : int
+        Decides the words that k-means starts from.
+    """
 
     size: Annotated[int, Interval(ge=2, le=65_536)] = 1000
     dimensions: Annotated[int, Interval(ge=1, le=4096)] | None = None

@@ -1,4 +1,4 @@
-"""Where an image's regions lie. Stored beside `Bags`; models never see it.
+"""Where an image's regions lie. This is stored beside `Bags`, and models never see it.
 
 All coordinates are (x, y) in fractions of the upright image's width and height, so one geometry
 fits the image at any size.
@@ -19,8 +19,11 @@ MAX_REGIONS = 1024
 class Partition:
     """Regions that tile the image.
 
-    `array` is an int16 map of region numbers 0…n−1, all in use, stretched over the image at any
-    resolution: a 5×5 grid is `arange(25).reshape(5, 5)`.
+    Parameters
+    ----------
+    array : int16 ndarray of shape (rows, columns)
+        A map of the region numbers 0…n−1, all of which occur. It is stretched over the image at
+        any resolution, so a 5×5 grid is `arange(25).reshape(5, 5)`.
     """
 
     array: np.ndarray
@@ -46,7 +49,7 @@ class Partition:
         return np.column_stack(np.divmod(codes, len(self)))
 
     def paint(self, values: np.ndarray, height: int, width: int) -> np.ndarray:
-        """A (height, width) picture of one value a region."""
+        """A (height, width) picture of one value per region."""
         rows = (_pixel_centres(height) * self.array.shape[0]).astype(np.intp)
         columns = (_pixel_centres(width) * self.array.shape[1]).astype(np.intp)
         return values[self.array][rows][:, columns]
@@ -61,7 +64,13 @@ class Partition:
 
 @dataclass(frozen=True)
 class Windows:
-    """Rectangles that may overlap. `array` is (n, 4) float32: left, top, right, bottom."""
+    """Rectangles that may overlap.
+
+    Parameters
+    ----------
+    array : float32 ndarray of shape (n, 4)
+        The left, top, right and bottom of each window.
+    """
 
     array: np.ndarray
 
@@ -80,7 +89,7 @@ class Windows:
         return np.argwhere(np.triu((low < high).all(axis=2), 1))
 
     def paint(self, values: np.ndarray, height: int, width: int) -> np.ndarray:
-        """A pixel takes the highest value of its windows; outside them all, zero or less."""
+        """A pixel takes the highest value of its windows, or at most zero if it is in none."""
         picture = np.full((height, width), min(values.min(), 0), values.dtype)
         boxes = np.rint(self.array * [width, height, width, height]).astype(int)
         for window in np.argsort(values):

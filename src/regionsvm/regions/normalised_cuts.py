@@ -12,7 +12,7 @@ from regionsvm.regions.geometry import Partition
 from regionsvm.regions.pictures import NeedsContrib, shrink, to_lab
 from regionsvm.regions.superpixels import MAP_PIXELS, merge, region_means, slic
 
-_NODES_A_SEGMENT = 8
+_NODES_PER_SEGMENT = 8
 _FEWEST_NODES = 128
 # Without a floor, every small patch of a vivid colour would take a segment.
 _WEAKEST_LINK = 0.01
@@ -22,16 +22,22 @@ _THREADS = ThreadpoolController()
 
 @dataclass(frozen=True)
 class NormalisedCuts(NeedsContrib):
-    """Exactly `segments` connected regions, or one a pixel if the image has fewer pixels."""
+    """Connected regions that follow strong edges.
+
+    Parameters
+    ----------
+    segments : int
+        The exact number of regions. An image with fewer pixels has one region per pixel.
+    """
 
     segments: Annotated[int, Interval(ge=1, le=100)] = 16
 
     def divide(self, image: np.ndarray) -> Partition:
         lab = to_lab(shrink(image, MAP_PIXELS))
-        nodes = slic(lab, max(_FEWEST_NODES, _NODES_A_SEGMENT * self.segments))
+        nodes = slic(lab, max(_FEWEST_NODES, _NODES_PER_SEGMENT * self.segments))
         if len(nodes) <= self.segments:
             return nodes
-        # Even images have equal eigenvalues, where the last bit decides the eigenvectors.
+        # Uniform images have equal eigenvalues, where the last bit decides the eigenvectors.
         with _THREADS.limit(limits=1, user_api="blas"):
             memberships = soft_cut(affinities(nodes, lab), self.segments)
         # A cluster may be empty or in pieces. These features make `merge` assemble the pieces
@@ -41,7 +47,7 @@ class NormalisedCuts(NeedsContrib):
 
 
 def affinities(nodes: Partition, lab: np.ndarray) -> np.ndarray:
-    """Neighbours' likeness, exp(−colour distance / its median); zero between other nodes."""
+    """The weights exp(−colour distance / its median) between neighbours, and zero elsewhere."""
     first, second = nodes.neighbours().T
     colours = region_means(nodes, lab)
     distances = np.linalg.norm(colours[first] - colours[second], axis=1)
@@ -61,7 +67,7 @@ def soft_cut(weights: np.ndarray, segments: int) -> np.ndarray:
     vectors = scipy.linalg.eigh(scale[:, None] * weights * scale, subset_by_index=leading)[1]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    # Pivoted QR picks nodes that are nearly orthogonal: a start that needs no random numbers.
+    # Pivoted QR picks nodes that are nearly orthogonal, so the start needs no random numbers.
     pivots = scipy.linalg.qr(vectors.T, mode="r", pivoting=True)[1]
     targets = vectors[pivots[:segments]].T
     for _ in range(_ROTATIONS):

@@ -22,7 +22,13 @@ _ITERATIONS = 5
 
 @dataclass(frozen=True)
 class Superpixels(NeedsContrib):
-    """Exactly `count` connected regions, or one a pixel if the image has fewer pixels."""
+    """Connected regions of similar size and even colour.
+
+    Parameters
+    ----------
+    count : int
+        The exact number of regions. An image with fewer pixels has one region per pixel.
+    """
 
     count: Annotated[int, Interval(ge=1, le=1000)] = 50
 
@@ -33,7 +39,7 @@ class Superpixels(NeedsContrib):
 
 
 def slic(lab: np.ndarray, at_least: int) -> Partition:
-    """Connected superpixels: somewhat more than `at_least`, or else single pixels."""
+    """Somewhat more than `at_least` connected superpixels, or else single pixels."""
     require_contrib()
     height, width = lab.shape[:2]
     # SLIC loses some of its seeds, and OpenCV's crashes on a spacing wider than the image.
@@ -58,7 +64,7 @@ def region_means(partition: Partition, picture: np.ndarray) -> np.ndarray:
 def merge(partition: Partition, features: np.ndarray, count: int) -> Partition:
     """Join the two neighbours that add least to the pixels' variance, until `count` are left.
 
-    `features` has a row a region, which stands for each of its pixels.
+    This is Ward's clustering. `features` has one row per region, which stands for all its pixels.
     """
     means = features.tolist()
     areas = np.bincount(partition.array.ravel()).tolist()

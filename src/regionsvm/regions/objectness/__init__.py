@@ -12,7 +12,13 @@ from regionsvm.regions.pictures import NeedsContrib
 
 @dataclass(frozen=True)
 class Objectness(NeedsContrib):
-    """The best `count` windows, the best first. Its numbers were fitted to VOC train boxes."""
+    """Overlapping windows, ranked by a measure that was fitted to the boxes of VOC 2007 train.
+
+    Parameters
+    ----------
+    count : int
+        The number of windows. The best one comes first.
+    """
 
     count: Annotated[int, Interval(ge=1, le=1000)] = 10
 

@@ -52,14 +52,14 @@ def spectral_residual(picture: np.ndarray, scale: int) -> np.ndarray:
 
 
 def saliency(maps: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """Saliency of the salient cells times their number, over the area²; the mean over maps."""
+    """The mean over maps of the salient cells' sum, times their number, over the area²."""
     salient = maps > _SALIENT
     mass, cells = np.hsplit(_sums(_integral(np.dstack([maps * salient, salient])), windows), 2)
     return np.einsum("ij,ij->i", mass, cells) / areas(windows) ** 2 / maps.shape[2]
 
 
 def colour_contrast(colours: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """χ² from 0 to 1 between a window's histogram and its surrounding ring's; 0 without a ring."""
+    """χ² from 0 to 1 between the histograms of a window and the ring around it, if it has one."""
     surrounds = _grown(windows, _OUTER_RING).clip(0, CELLS)
     return _chi_squared(_integral_histogram(colours), windows, surrounds)
 

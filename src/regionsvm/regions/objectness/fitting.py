@@ -1,4 +1,4 @@
-"""The rule that gives the objectness measure its numbers."""
+"""Fitting the numbers of the objectness measure to a data set's boxes."""
 
 from collections import defaultdict
 from typing import Any
@@ -12,7 +12,7 @@ from regionsvm.regions.objectness.cues import measure
 from regionsvm.regions.objectness.proposer import bands_of, fit_likelihoods
 from regionsvm.regions.objectness.windows import CELLS, candidates, fit_prior, iou
 
-_BACKGROUND_WINDOWS = 200  # an image
+_BACKGROUND_WINDOWS = 200  # per image
 _OBJECT_IOU = 0.55
 
 

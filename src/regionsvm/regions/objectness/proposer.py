@@ -17,9 +17,9 @@ from regionsvm.regions.objectness.windows import CELLS, areas, candidates, overl
 
 SHIPPED_NUMBERS = Path(__file__).with_name("voc2007.json")
 
-# Cues that agree are not independent witnesses, so their evidence is discounted.
+# The cues are not independent, so their evidence is discounted.
 _TRUST = 0.6
-# Above the 0.5 that counts as covered, as an object's box lies between the lattice's windows.
+# This exceeds the 0.5 that counts as covered, as boxes lie between the lattice's windows.
 _SUPPRESSED_IOU = 0.54
 _VOTES = 2**30
 _BAND_LIMITS = (64, 256, 1024)  # in cells
@@ -30,7 +30,13 @@ Likelihoods = dict[str, dict[str, list[float]]]
 
 
 class Proposer:
-    """What all images share, given the result of `fit_objectness`."""
+    """The candidate windows and their overlaps, which all images share.
+
+    Parameters
+    ----------
+    numbers : dict
+        The result of `fit_objectness`.
+    """
 
     def __init__(self, numbers: dict[str, Any]) -> None:
         self._likelihoods = numbers["likelihoods"]
@@ -39,7 +45,7 @@ class Proposer:
         self._overlaps = overlaps(self._windows, self._windows, _SUPPRESSED_IOU)
 
     def evidence(self, image: np.ndarray) -> np.ndarray:
-        """(4, n_candidates) log-likelihood ratios, a row a cue. Their sum combines them."""
+        """(4, n_candidates) log-likelihood ratios, with one row per cue. They add up."""
         return log_ratios(measure(image, self._windows), self._bands, self._likelihoods)
 
     def best(self, evidence: np.ndarray | float, count: int) -> np.ndarray:

@@ -111,7 +111,7 @@ def overlaps(windows: np.ndarray, boxes: np.ndarray, threshold: float) -> Overla
 def suppress(votes: np.ndarray, boxes_of: Overlaps, windows_of: Overlaps, count: int) -> np.ndarray:
     """Indices of `count` different windows, the best first. Ties go to the earlier window.
 
-    `votes` are whole numbers, one a box, whose sum fits int32. `windows_of` is the transpose of
+    `votes` are whole numbers, one per box, whose sum fits int32. `windows_of` is the transpose of
     `boxes_of`.
     """
     count = min(count, len(boxes_of.offsets) - 1)
@@ -172,7 +172,7 @@ def _suppress(
 
 @compiled
 def _argmax_of_falling(values: np.ndarray, bounds: np.ndarray) -> int:
-    """Values only fall, so a block's last maximum bounds it, and most blocks need no new look."""
+    """Values only fall, so a block's last maximum bounds it, and most blocks are not searched."""
     while True:
         block = _argmax(bounds)
         best = block * _BLOCK + _argmax(values[block * _BLOCK : (block + 1) * _BLOCK])

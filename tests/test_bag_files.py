@@ -33,6 +33,13 @@ def written(tmp_path, name, text):
         ("plain.csv", ROWS),
         ("named.csv", "musk?,molecule,f1,f2\n" + ROWS),
         ("numbered.csv", "label,bag,0,1\n" + ROWS),
+        ("pandas.csv", "0,1,2,3\n" + ROWS),
+        ("bands.csv", "outcome,sample,400.5,410\n" + ROWS),
+        ("index.csv", ",0,1,2,3\n0,1,a b,1.5,-2\n1,0,c,5,6\n2,1.0,a b,3,40\n"),
+        ("r.txt", '"y" "bag" "V1" "V2"\n"1" 1 "a b" 1.5 -2\n"2" 0 "c" 5 6\n"3" 1 "a b" 3 40\n'),
+        ("order.csv", "bag_id,instance,x,y,class\na b,0,1.5,-2,1\nc,0,5,6,0\na b,1,3,40,1\n"),
+        ("title.csv", "Assay 3,,,\n\n# label,bag,f1,f2\n" + ROWS),
+        ("german.csv", ROWS.replace(",", ";").replace(".", ",")),
         ("excel.csv", "\ufeff" + ROWS.replace(",", ";").replace("\n", ";\r\n") + ";;;;\r\n"),
         ("tabs.tsv", ROWS.replace(",", "\t").replace("a b", "a\xa0b", 1)),
         ("double.arff", HEADER + '"a b","1.5,-2\\n3,4e1",1\nc,"5,6",0\n'),
@@ -50,13 +57,21 @@ def test_words_stay_labels_and_are_not_taken_for_a_header(tmp_path):
     assert (y.tolist(), names.tolist()) == (["yes", "no"], ["007", "7"])
 
 
+@pytest.mark.parametrize("first", ["y", "class", "label"])
+def test_a_first_row_whose_label_could_be_a_heading_is_kept(tmp_path, first):
+    bags, y, _ = read_bags(written(tmp_path, "a.csv", f"{first},0,0,1\n{first},0,2,3\nn,1,4,5\n"))
+    assert (len(bags.features), y.tolist()) == (3, [first, "n"])
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("a.csv", "", "no bags"),
         ("a.csv", "yes,a,nan\n", "line 1 has the feature 'nan'"),
         ("a.csv", ROWS + "0,d,1e99,1\n", "line 4 has the feature '1e99'"),
-        ("a.csv", "1;a;1,5;2\n", "point for decimals"),
+        ("a.csv", "1;a;1,500;2\n", "no thousands separator"),
+        ("a.csv", "0,1,2\n1,2,7\n", "line 1 may be a header or an instance"),
+        ("a.xlsx", "", "Export them as CSV"),
         ("a.csv", ROWS + "0,d,1\n", "line 4 has 1 features"),
         ("a.csv", ROWS + "1,c,1,1\n", "line 4 gives bag 'c' the label '1'"),
         ("a.csv", ROWS + ",d,1,1\n", "line 4 lacks a label"),

@@ -1,7 +1,7 @@
 """Finding files below a folder."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from regionsvm.errors import UserError
@@ -20,9 +20,34 @@ def find_images(folder: Path) -> Iterator[Path]:
     return (folder / name for name in find_files(folder, IMAGE_SUFFIXES))
 
 
-def find_files(folder: Path, suffixes: Collection[str]) -> Iterator[str]:
-    """Relative POSIX paths, outside hidden folders and our own results. Links are followed."""
-    return _descend(str(folder), "", suffixes, frozenset())
+def find_files(
+    folder: Path, suffixes: Collection[str], skip: Callable[[str], bool] = lambda folder: False
+) -> Iterator[str]:
+    """Relative POSIX paths, outside hidden folders, our own results and the folders to `skip`.
+
+    Links are followed, unless they lead back to a folder above.
+    """
+
+    def descend(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+        ancestors |= {os.path.realpath(folder)}
+        for entry in visible_entries(folder):
+            if not is_folder(entry):
+                if suffix_of(entry.name) in suffixes:
+                    yield prefix + entry.name
+            elif not (_leads_back(entry, ancestors) or skip(entry.path)):
+                yield from descend(entry.path, f"{prefix}{entry.name}/", ancestors)
+
+    return descend(str(folder), "", frozenset())
+
+
+def subfolders(parent: Path) -> dict[str, Path]:
+    """The folders in `parent`, by their names in lower case."""
+    return {e.name.lower(): Path(e.path) for e in visible_entries(parent) if is_folder(e)}
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files that lie in `folder` itself."""
+    return [Path(e.path) for e in visible_entries(folder) if suffix_of(e.name) in suffixes]
 
 
 def visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -52,18 +77,8 @@ def without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if suffix_of(name) in IMAGE_SUFFIXES else name
 
 
-def _descend(
-    folder: str, prefix: str, suffixes: Collection[str], ancestors: frozenset[str]
-) -> Iterator[str]:
-    ancestors |= {os.path.realpath(folder)}
-    for entry in visible_entries(folder):
-        if not is_folder(entry):
-            if suffix_of(entry.name) in suffixes:
-                yield prefix + entry.name
-        elif not (entry.is_symlink() and _leads_back(entry.path, ancestors)):
-            yield from _descend(entry.path, f"{prefix}{entry.name}/", suffixes, ancestors)
-
-
-def _leads_back(link: str, ancestors: frozenset[str]) -> bool:
-    target = Path(link).resolve()
+def _leads_back(entry: os.DirEntry[str], ancestors: frozenset[str]) -> bool:
+    if not entry.is_symlink():
+        return False
+    target = Path(entry.path).resolve()
     return any(Path(ancestor).is_relative_to(target) for ancestor in ancestors)

@@ -5,16 +5,23 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from regionsvm.bags import Bags
+from regionsvm.data.readers.listing import read_text
 from regionsvm.errors import UserError
 
 _LARGEST = np.finfo(np.float32).max
+_TITLE_LINES = 20
+_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NO_LABEL = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+_LABEL_COLUMN = re.compile(r"#?\W*(bag\W*_?)?(labels?|class|target|y)", re.IGNORECASE)
+_BAG_COLUMN = re.compile(r"#?\W*(bag|group|molecule)s?\W*_?(id|name|index)?", re.IGNORECASE)
+_INSTANCE_COLUMN = re.compile(r"instance\W*_?(id|name|index|label)?", re.IGNORECASE)
 _TEXT = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"%]+)"""
 _ARFF_ATTRIBUTE = re.compile(rf"@attribute\s+{_TEXT}\s*(.*)", re.IGNORECASE)
 _ARFF_BAG = re.compile(rf"{_TEXT}[\s,]+{_TEXT}[\s,]+{_TEXT}\s*(?:%.*)?")
@@ -28,46 +35,125 @@ class _Instance(NamedTuple):
 
 
 def read_bags(path: str | Path) -> tuple[Bags, np.ndarray, np.ndarray]:
-    """The bags of a UTF-8 file in order of first appearance, their labels, and their names.
+    """Read bags of instances from a UTF-8 file.
 
-    A `.arff` file has Weka's three attributes: a name, a relation of numbers, and the class. Any
-    other file is a table with one instance a row: label, bag, features. Its header is optional,
-    and commas, semicolons or tabs part its cells. Labels become numbers if all of them are.
+    Parameters
+    ----------
+    path : str or Path
+        A `.arff` file has Weka's three attributes: a name, a relation of numbers, and the class.
+        Any other file is a table with one row per instance: label, bag, features. A header is
+        optional, and may put the columns `label` and `bag` elsewhere.
+
+    Returns
+    -------
+    bags : Bags
+        The bags, in order of first appearance.
+    y : ndarray of shape (n_bags,)
+        Their labels, as numbers if all of them are numbers.
+    names : ndarray of shape (n_bags,)
+        Their names, as text.
     """
     path = Path(path)
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".mat", ".npz"):
+        raise UserError(f"{path}: bags are not read from a {path.suffix} file. Export them as CSV.")
+    text = io.StringIO(read_text(path), newline=None).read()
     try:
-        text = path.read_text(encoding="utf-8-sig")
         return _gathered(_arff(text) if path.suffix.lower() == ".arff" else _table(text))
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (UserError, csv.Error) as error:
         raise UserError(f"{path}: {error}") from None
 
 
 def _table(text: str) -> Iterator[_Instance]:
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = max(";\t,", key=first_line.count)
+    last_line = text.rstrip().rpartition("\n")[2]
+    delimiter = next((mark for mark in "\t;,|" if last_line.count(mark) > 1), " ")
+    start = list(islice(_rows(text, delimiter), _TITLE_LINES))
+    # Titles and comments stand above the table. They are short, and do not end in a number.
+    width = len(start[-1][1]) if start else 0
+    titles = 0
+    for _, cells in start[:-1]:
+        if len(cells) >= max(3, width - 1) or (len(cells) > 1 and _is_number(cells[-1])):
+            break
+        titles += 1
+    rows = islice(_rows(text, delimiter), titles, None)
+    header: list[str] = []
+    if len(start) > titles + 1 and _is_header(_rows(text, delimiter), titles):
+        header = next(rows)[1]
+    label, bag, skipped = _columns(header, [cells for _, cells in start[titles + 1 :]])
+    # With another delimiter, a comma is the decimal mark unless it may stand before thousands.
+    decimal_comma = delimiter != "," and re.search(r"\d,(?!\d{3}(?!\d))\d|\b0,\d", text)
+    for line, cells in rows:
+        if cells == header:
+            continue
+        if len(cells) < max(3, label + 1, bag + 1, len(skipped) + 1):
+            raise UserError(f"line {line} is not a label, a bag and its features.")
+        features = [cell for column, cell in enumerate(cells) if column not in skipped]
+        if decimal_comma:
+            features = [cell.replace(",", ".") for cell in features]
+        yield _Instance(line, _label(cells[label]), " ".join(cells[bag].split()), features)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    first = True
     for cells in reader:
         while cells and not cells[-1].strip():
             cells.pop()
-        if not cells:
-            continue
-        if len(cells) < 3:
-            raise UserError(f"line {reader.line_num} is not a label, a bag and its features.")
-        if not (first and _is_header(cells)):
-            label, bag = (" ".join(cell.split()) for cell in cells[:2])
-            yield _Instance(reader.line_num, label, bag, cells[2:])
-        first = False
+        if cells:
+            yield reader.line_num, cells
 
 
-def _is_header(cells: list[str]) -> bool:
-    """Its features are named, or numbered beside a column called label or class."""
-    named = not any(re.match(r"(?i)[-+−]?([.,]?\d|nan$|inf$)", cell.strip()) for cell in cells)
-    return named or cells[0].strip().lower() in ("label", "class", "y")
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def _label(cell: str) -> str:
+    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", " ".join(cell.split()).replace("−", "-"))
+
+
+def _is_header(rows: Iterator[tuple[int, list[str]]], titles: int) -> bool:
+    """Whether the first row names the columns. A header of numbers differs from the rows below."""
+    line, first = next(islice(rows, titles, None))
+    label, bag, *features = [cell.strip() for cell in first] + [""] * (3 - len(first))
+    named = [not _is_number(cell) and cell.lower() not in _NO_LABEL for cell in features]
+    if all(named) or any(map(_BAG_COLUMN.fullmatch, first)):
+        return True
+    rest = [(_label(cells[0]), cells[1].strip(), cells[2:4]) for _, cells in rows if cells[1:]]
+    counts = [str(k) for k in range(len(first) + 1)]
+    if label in ("", "Unnamed: 0") and [bag, *features] == counts[:-2]:
+        return True
+    if [label, bag, *features] in (counts[:-1], counts[1:]):  # as pandas numbers the columns
+        if len(first) > 5 or any(
+            (other == bag and its != label) or not all(re.fullmatch(r"-?\d+", c) for c in cells)
+            for its, other, cells in rest
+        ):
+            return True
+        raise UserError(f"line {line} may be a header or an instance. Write the header label,bag,…")
+    if any(_label(label) == its or bag == other for its, other, _ in rest):
+        return False
+    others = {its for its, _, _ in rest}
+    odd = not _is_number(label) and all(map(_is_number, others))
+    numbered = len(features) > 1 and features in (counts[k : k + len(features)] for k in range(3))
+    return odd or numbered or (len(others) > 1 and bool(_LABEL_COLUMN.fullmatch(label)))
+
+
+def _columns(header: list[str], rows: list[list[str]]) -> tuple[int, int, set[int]]:
+    """The columns of the label and of the bag, and all those that are not features."""
+    # pandas and R number the rows in a first column without a name.
+    if header and all(
+        len(row) == len(header) + 1 and row[0] == str(k) for k, row in enumerate(rows, 1)
+    ):
+        header = ["", *header]
+    names = [name.strip() for name in header]
+    first = int(names[:1] in ([""], ["Unnamed: 0"]))
+    labels = [k for k, name in enumerate(names) if _LABEL_COLUMN.fullmatch(name)]
+    bags = [k for k, name in enumerate(names) if _BAG_COLUMN.fullmatch(name)]
+    labels.sort(key=lambda k: names[k].lower() == "y")  # y may be a feature
+    label, bag = first, first + 1
+    if bags:
+        bag, label = bags[0], first + (bags[0] == first)
+    if labels and bags and (names[labels[0]].lower() != "y" or bag == first):
+        label = labels[0]
+    numbering = [k for k, name in enumerate(names) if _INSTANCE_COLUMN.fullmatch(name)]
+    return label, bag, {*range(first), label, bag, *numbering}
 
 
 def _arff(text: str) -> Iterator[_Instance]:
@@ -158,5 +244,5 @@ def _numbers(cells: list[str], line: int) -> np.ndarray:
             _numbers([cell], line)
     raise UserError(
         f"line {line} has the feature {cells[0]!r}. Features must be finite numbers, "
-        "with a point for decimals and no thousands separator."
+        "with no thousands separator. Where 1,234 is a fraction, write 1.234."
     )

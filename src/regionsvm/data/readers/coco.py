@@ -1,31 +1,60 @@
-"""A COCO JSON file."""
+"""COCO's JSON: one file, or one for each split."""
 
 import json
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from regionsvm.data.changes import remembered, stamp_files
-from regionsvm.data.readers.annotations import Annotation, Object, image_labels, number
-from regionsvm.data.readers.listing import Entry, Listing, class_name, tabulate
-from regionsvm.data.readers.lookup import match_files
+from regionsvm.data.changes import remembered
+from regionsvm.data.readers.listing import (
+    Annotation,
+    Entry,
+    Listing,
+    Object,
+    Reading,
+    class_name,
+    left_out,
+    number,
+    read_bytes,
+    tabulate,
+)
+from regionsvm.data.readers.paths import label_files, locate_images, name_in_split
 from regionsvm.errors import UserError
 
 
-def read_coco(path: Path, cache: Path) -> Listing:
-    labels = remembered(
-        cache / "labels.json",
-        path.parent,
-        [path.name],
-        lambda: {image.file: image_labels(image.objects) for image in read_objects(path)},
-    )
-    root = _image_folder(path, list(labels))
-    entries = map(Entry, labels, match_files(root, list(labels)), labels.values())
-    listing = tabulate(path, root, entries)
-    return replace(listing, annotations=str(path))
+def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
+    root, entries, notes = path if path.is_dir() else path.parent, [], []
+    for file, split in label_files(path, {".json"}).items():
+        labels = _labels(file, cache / f"labels{split}.json")
+        if split and not any(labels.values()):
+            notes += left_out(f"{file.name} has no annotations", list(labels))
+            continue
+        files = locate_images(file, root, list(labels), reading.image_folder)
+        for name, found in zip(labels, files, strict=True):
+            entries.append(Entry(name_in_split(name, split), found, labels[name], split))
+    return tabulate(path, root, entries, notes)
 
 
-def read_objects(path: Path) -> list[Annotation]:
+def annotation_files(path: Path) -> list[Path]:
+    return list(label_files(path, {".json"}))
+
+
+def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotation]:
+    return {
+        name_in_split(image.file, split): image
+        for file, split in label_files(path, {".json"}).items()
+        for image in _read_file(file)
+    }
+
+
+def _labels(file: Path, store: Path) -> dict[str, dict[str, int]]:
+    def parse() -> dict[str, dict[str, int]]:
+        return {image.file: image.labels() for image in _read_file(file)}
+
+    return remembered(store, file.parent, [file.name], parse)
+
+
+def _read_file(path: Path) -> list[Annotation]:
     document = _document(path)
     names: dict[str, str] = {}
     images: dict[str, Annotation] = {}
@@ -49,21 +78,31 @@ def read_objects(path: Path) -> list[Annotation]:
 
 
 def _document(path: Path) -> dict[str, Any]:
+    content = read_bytes(path)
     try:
-        # Outlines are most of a file, and would be most of the memory.
-        document = json.loads(path.read_bytes(), object_hook=_without_outline)
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read ({error.strerror})") from error
+        document = json.loads(content, object_hook=_without_outline)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid JSON ({error})") from error
+    if not isinstance(document, dict) or "images" not in document:
+        raise UserError(
+            f"{path}: not a COCO file, as it has no list 'images'. The JSON of Label Studio, "
+            "LabelMe, VIA and Create ML is not read. Export as COCO, YOLO or CSV."
+        )
+    document.setdefault("annotations", [])  # Test sets are published without them.
     for section in ("images", "annotations", "categories"):
-        if not (isinstance(document, dict) and isinstance(document.get(section), list)):
+        if not isinstance(document.get(section), list):
             raise UserError(f"{path}: not a COCO file, as it has no list {section!r}")
     return document
 
 
 def _without_outline(item: dict[str, Any]) -> dict[str, Any]:
-    item.pop("segmentation", None)
+    """Outlines would take most of the memory. They only stand in for a missing box."""
+    outline = item.pop("segmentation", None)
+    if outline and isinstance(outline, list) and not item.get("bbox"):
+        points = [number(value) for ring in outline if isinstance(ring, list) for value in ring]
+        if len(points) > 1:
+            left, top = min(points[0::2]), min(points[1::2])
+            item["bbox"] = [left, top, max(points[0::2]) - left, max(points[1::2]) - top]
     return item
 
 
@@ -100,15 +139,3 @@ def _object(item: dict[str, Any], name: str) -> Object:
         raise ValueError("its bbox is not four numbers")
     left, top, width, height = map(number, item["bbox"])
     return Object(name, False, (left, top, left + width, top + height))
-
-
-def _image_folder(path: Path, files: list[str]) -> Path:
-    """The usual place that holds most of a sample of the files."""
-    subset = path.stem.rpartition("_")[2]  # instances_val2017.json describes val2017/
-    places = [
-        parent / name
-        for parent in (path.parent, path.parent.parent)
-        for name in ("", subset, f"images/{subset}", "images", "data")
-    ]
-    sample = files[:: len(files) // 20 + 1]
-    return max(places, key=lambda place: (stamp_files(place, sample)[:, 0] >= 0).sum())

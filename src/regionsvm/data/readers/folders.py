@@ -1,62 +1,185 @@
-"""A folder a class, with or without train/, val/ and test/ above."""
+"""One folder per class, with or without folders for the splits."""
 
-from dataclasses import replace
-from itertools import islice
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from regionsvm.data.dataset import POSITIVE
+from regionsvm.data.readers import voc
 from regionsvm.data.readers.listing import (
-    MAX_IMAGES,
-    SPLIT_NAMES,
+    Annotation,
     Entry,
     Listing,
+    Reading,
     class_name,
-    counted,
+    left_out,
     some,
     tabulate,
 )
-from regionsvm.data.walk import IMAGE_SUFFIXES, find_files, find_images, is_folder, visible_entries
+from regionsvm.data.readers.paths import (
+    find_photographs,
+    is_container,
+    split_of,
+    split_within,
+    words_of,
+)
+from regionsvm.data.walk import find_files
 from regionsvm.errors import UserError
 
-__all__ = ["find_images", "has_class_folders", "read_folders"]
+EXPECTED = "Give a folder of class folders, a CSV or COCO file, a VOC tree or a YOLO folder."
+_UNLABELLED = re.compile(r"unlabell?ed.*|predict(ions?)?|inference", re.IGNORECASE)
+
+# A tree maps each subfolder's name to its own tree, and "" to an empty one if it holds images.
+Tree = dict[str, "Tree"]
+Places = dict[str, tuple[str, str]]  # the class and split of the images below each path
 
 
 def has_class_folders(root: Path) -> bool:
-    folders = _image_folders(root)
-    if splits := [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]:
-        return any(len(_image_folders(split)) > 1 for split in splits) or (
-            len(folders) - len(splits) > 1
-        )
-    return len(folders) > 1
+    try:
+        places = _places(root, find_photographs(root))
+    except UserError:
+        return False
+    return not all(is_container(name) for name, _ in places.values())
 
 
-def read_folders(root: Path) -> Listing:
-    files = list(islice(find_files(root, IMAGE_SUFFIXES), MAX_IMAGES + 1))
-    tops = sorted({file.partition("/")[0] for file in files if "/" in file})
-    others = [top for top in tops if top.lower() not in SPLIT_NAMES]
-    # One such name among the classes may be a class: a train is a vehicle, too.
-    has_splits = len(tops) - len(others) > 1 or not others
-    if has_splits and others:
-        raise UserError(
-            f"{root}: beside the folders of the splits there are images in {some(others)}. "
-            "Move them into a split, or out of the data set."
-        )
+def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
+    masks: list[str] = []
+    files = find_photographs(root, masks)
+    places = _places(root, files)
     entries, loose = [], []
     for file in files:
-        folders = file.split("/")[:-1]
-        split = SPLIT_NAMES[folders.pop(0).lower()] if has_splits and folders else ""
-        if folders:
-            name = class_name(folders[0])
+        folder = file.rpartition("/")[0]
+        while folder and folder not in places:
+            folder = folder.rpartition("/")[0]
+        if folder:
+            name, split = places[folder]
             entries.append(Entry(file, file, {name: POSITIVE}, split))
         else:
             loose.append(file)
-    listing = tabulate(root, root, entries)
-    if not loose:
-        return listing
-    note = f"Left out, as they are in no class's folder: {counted(len(loose), 'image')}"
-    return replace(listing, notes=(f"{note} ({some(loose)}).",))
+    notes = left_out("they are in no class's folder", loose)
+    if masks:
+        notes.append(f"These folders hold masks, and are no class: {some(masks)}.")
+    others = list(find_files(root, {".csv", ".tsv", ".json", ".txt", ".xml"}))
+    if unread := [file for file in others if _may_hold_labels(file)]:
+        notes.append(f"The folders give the classes, and these were not read: {some(unread)}.")
+    if any(file.lower().endswith(".xml") for file in others):
+        entries, more = _with_xml(entries, voc.labels_by_file(root, cache, lenient=True), reading)
+        notes += more
+    return tabulate(root, root, entries, notes)
 
 
-def _image_folders(parent: Path) -> list[Path]:
-    folders = (Path(entry.path) for entry in visible_entries(parent) if is_folder(entry))
-    return [folder for folder in folders if next(find_images(folder), None)]
+def read_annotations(root: Path, wanted: Collection[str]) -> dict[str, Annotation]:
+    return voc.read_annotations(root, wanted, lenient=True)
+
+
+def annotation_files(root: Path) -> list[Path]:
+    return voc.annotation_files(root)
+
+
+def _may_hold_labels(file: str) -> bool:
+    return not re.search(r"\.xml$|readme|licen[cs]e|class_names\.txt$", file, re.IGNORECASE)
+
+
+def _with_xml(
+    entries: list[Entry], labels: dict[str, dict[str, int]], reading: Reading
+) -> tuple[list[Entry], list[str]]:
+    """Folders such as `monday` only hold files, if the objects in them are of various classes."""
+    kinds = defaultdict(set)
+    for entry in entries:
+        if names := labels.get(entry.file):
+            kinds[next(iter(entry.labels)).casefold()].add(frozenset(map(str.casefold, names)))
+    if all(len(sets) == 1 for sets in kinds.values()) or any(
+        folder in names for folder, sets in kinds.items() for names in sets
+    ):
+        return entries, []
+    kept, unlabelled = [], []
+    for entry in entries:
+        if entry.file in labels or reading.means_no_class(next(iter(entry.labels))):
+            kept.append(entry._replace(labels=labels.get(entry.file, entry.labels)))
+        else:
+            unlabelled.append(entry.file)
+    note = "The XML files give the classes, as the folders are not named after their objects."
+    return kept, [note, *left_out("they have no XML file", unlabelled)]
+
+
+def _places(root: Path, files: Iterable[str]) -> Places:
+    tree: Tree = {}
+    for folder in dict.fromkeys(file.rpartition("/")[0] for file in files):
+        branch = tree
+        for name in [*filter(None, folder.split("/")), ""]:
+            if _UNLABELLED.fullmatch(name):
+                break
+            branch = branch.setdefault(name, {})
+    prefix = ""
+    while len(names := _names(tree)) == 1 and not split_of(names[0]):  # an archive's folder
+        prefix, tree = f"{prefix}{names[0]}/", tree[names[0]]
+    if splits := _splits(tree):
+        places = _classes_within_splits(root / prefix, tree, splits)
+    else:
+        places = {}
+        for name in names:
+            places[name] = class_name(name), ""
+            for below, split in _splits(tree[name]).items():
+                places[f"{name}/{below}"] = class_name(name), split
+    if len({name for name, _ in places.values()}) < 2:
+        raise UserError(f"{root}: found neither labels nor two class folders. {EXPECTED}")
+    return {prefix + path: place for path, place in places.items()}
+
+
+def _names(tree: Tree) -> list[str]:
+    return [name for name in tree if name]
+
+
+def _splits(tree: Tree) -> dict[str, str]:
+    """The split of each folder that stands for one.
+
+    One such name among others is a class, as a train is a vehicle too. So is `test tube`, unless
+    it has a twin such as `train tube`, or the same subfolders as the folder of another split.
+    """
+    mentions = {name: split for name in _names(tree) if (split := split_within(name))}
+
+    def rest(name: str) -> list[str]:
+        return [word for word in words_of(name) if not split_of(word)]
+
+    def has_twin(name: str) -> bool:
+        inside = {below for below in tree[name] if words_of(below)}
+        return any(
+            rest(other) == rest(name) or len(inside & tree[other].keys()) > 1
+            for other, split in mentions.items()
+            if split != mentions[name]
+        )
+
+    splits = {name: split for name, split in mentions.items() if split_of(name) or has_twin(name)}
+    if len(set(splits.values())) > 1 or len(splits) == len(_names(tree)):
+        return splits
+    # Beside a folder of loose test images, only one folder has classes.
+    divided = [name for name in mentions if len(_names(tree[name])) > 1]
+    is_pair = len(set(mentions.values())) > 1 and len(mentions) == len(_names(tree))
+    return mentions if is_pair and any("" not in tree[name] for name in divided) else {}
+
+
+def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Places:
+    others = [name for name in _names(tree) if name not in splits]
+    if stray := [name for name in others if len(_names(tree[name])) > 1]:
+        raise UserError(
+            f"{root}: beside the folders of the splits there are images in {some(stray)}. "
+            "Move them into a split, or out of the data set."
+        )
+    folders = {}
+    for top in splits:
+        path, branch = top, tree[top]
+        # Archives often repeat a folder, as in seg_train/seg_train/.
+        while len(names := _names(branch)) == 1 and (
+            is_container(names[0]) or split_within(names[0]) == splits[top]
+        ):
+            path, branch = f"{path}/{names[0]}", branch[names[0]]
+        folders[path] = splits[top], names
+    known = {name for _, names in folders.values() if len(names) > 1 for name in names}
+    return {
+        f"{path}/{name}": (class_name(name), split)
+        for path, (split, names) in folders.items()
+        for name in names
+        # Unlabelled images are often put in one folder, such as test/unknown/.
+        if name in known or split == "train"
+    }

@@ -1,24 +1,22 @@
 """What every reader returns: a data set as its annotations describe it, before any check."""
 
+import math
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from regionsvm.data.dataset import NEGATIVE
+from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
 from regionsvm.errors import UserError
 
 MAX_IMAGES = 1_000_000
 MAX_CLASSES = 2_000
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+_NO_CLASS = ("other", "background", "none", "negative", "normal", "good", "empty")
 
 
 @dataclass(frozen=True)
@@ -28,32 +26,58 @@ class Reading:
     Parameters
     ----------
     columns : tuple of str
-        The columns of a table that hold the labels. By default, the header decides.
+        The columns of a table that hold the labels. By default, the table decides.
     separator : str
         What stands between several labels in one cell: "space", "none" or the text itself.
         With "auto", each of `;`, `,` and `|` does.
     uncertain : {"stop", "absent", "present", "ignore"}
-        What -1 or an empty cell means in a column where 0 already says no. With "ignore", the
+        What -1 or a missing value means in a column where 0 already says no. With "ignore", the
         image is neither a positive nor a negative of that class.
+    missing : tuple of str
+        The cells of a table, in any case, that say that a value is not known.
     no_class : tuple of str
-        The folders and labels, in any case, that mean that no class is present.
+        The class folders and a table's labels, in any case, that mean that no class is present.
+    image_folder : str
+        Where the images of a table or COCO file lie, relative to that file. By default, they
+        are searched for.
     """
 
     columns: tuple[str | int, ...] = ()
     separator: str = "auto"
     uncertain: Literal["stop", "absent", "present", "ignore"] = "stop"
-    no_class: tuple[str | int, ...] = (
-        "other",
-        "background",
-        "none",
-        "negative",
-        "normal",
-        "good",
-        "empty",
-    )
+    missing: tuple[str | int, ...] = ("NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "?")
+    no_class: tuple[str | int, ...] = _NO_CLASS
+    image_folder: str = ""
+
+    def means_no_class(self, name: str) -> bool:
+        return name.casefold() in (str(other).casefold() for other in self.no_class)
 
 
 DEFAULT_READING = Reading()
+
+
+class Object(NamedTuple):
+    name: str
+    difficult: bool
+    corners: tuple[float, ...] | None  # left, top, right and bottom, from the top left corner
+
+
+class Annotation(NamedTuple):
+    """The objects in one image. `shape` is its height and width in the units of their corners.
+
+    Zeros stand for a shape that is not stated, and then the corners are in pixels.
+    """
+
+    file: str
+    shape: tuple[float, float]
+    objects: list[Object]
+
+    def labels(self) -> dict[str, int]:
+        """A class is difficult in an image if all its objects there are."""
+        return {
+            name: DIFFICULT if difficult else POSITIVE
+            for name, difficult, _ in sorted(self.objects, key=lambda one: not one.difficult)
+        }
 
 
 class Entry(NamedTuple):
@@ -70,7 +94,8 @@ class Entry(NamedTuple):
 class Listing:
     """Columns as in `Dataset`, sorted by image, with "" for a split or group not given.
 
-    `protocol` marks the splits of a published benchmark, which nothing may change.
+    `annotations` is the path from which the boxes can be read again. `protocol` marks the splits
+    of a published benchmark, which nothing may change.
     """
 
     root: Path
@@ -93,9 +118,13 @@ class Listing:
 
 
 def tabulate(
-    source: Path, root: Path, entries: Iterable[Entry], classes: Collection[str] = ()
+    source: Path,
+    root: Path,
+    entries: Iterable[Entry],
+    notes: Iterable[str] = (),
+    classes: Collection[str] = (),
 ) -> Listing:
-    """Make the table. `classes` adds those that no image may turn out to have."""
+    """Make the table. `classes` names any that count even if no image has them."""
     rows = sorted(entries, key=lambda entry: entry.image)
     names = sorted({*classes, *(name for entry in rows for name in entry.labels)})
     check_size(source, len(rows), len(names))
@@ -112,6 +141,8 @@ def tabulate(
         splits=np.array([entry.split for entry in rows]),
         groups=np.array([entry.group for entry in rows]),
         labels=labels,
+        annotations=str(source),
+        notes=tuple(notes),
     )
 
 
@@ -129,14 +160,37 @@ def check_size(source: Path, n_images: int, n_classes: int) -> None:
         raise UserError(f"{source}: {n_classes:,} classes, and the limit is {MAX_CLASSES:,}")
 
 
-def read_text(path: Path) -> str:
+def number(value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(result := float(value)):
+            return result
+    raise ValueError(f"{value!r} is not a number")
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror})") from error
+
+
+def read_text(path: Path) -> str:
+    advice = "Save it as UTF-8, which spreadsheets call CSV UTF-8."
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
+        raise UserError(f"{path}, line {line}: not UTF-8 text. {advice}") from error
+    if "\0" in text:
+        raise UserError(f"{path}: not UTF-8 text, as it holds zero bytes. {advice}")
+    return text
+
+
+def left_out(reason: str, images: Sequence[str]) -> list[str]:
+    """A note on these images, if there are any."""
+    if not images:
+        return []
+    return [f"Left out, as {reason}: {counted(len(images), 'image')} ({some(images)})."]
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -1,129 +1,359 @@
-"""A CSV file of labels: `image,labels`, or a column for each class."""
+"""Tables of labels: a column of names or one column per class, in one file or one per split."""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from regionsvm.data.changes import remembered
-from regionsvm.data.dataset import POSITIVE
+from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
+from regionsvm.data.readers.cells import (
+    NoHeaderError,
+    Sheet,
+    is_list,
+    key_of,
+    names_in,
+    read_sheet,
+    yes_or_no,
+)
 from regionsvm.data.readers.listing import (
-    SPLIT_NAMES,
+    MAX_CLASSES,
+    Annotation,
     Entry,
     Listing,
+    Object,
+    Reading,
     check_size,
     class_name,
-    read_text,
+    left_out,
+    number,
     some,
     tabulate,
 )
-from regionsvm.data.readers.lookup import match_files
-from regionsvm.data.readers.sheet import Header, Row, find_header, read_body
+from regionsvm.data.readers.paths import label_files, locate_images, name_in_split, split_of
 from regionsvm.errors import UserError
+from regionsvm.files import digest
 
-_WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "x": 1, "no": 0, "n": 0, "false": 0, "f": 0}
+SUFFIXES = (".csv", ".tsv")
 
+# Where a table has several names for one role, the first in this order is taken.
+_LABELS = (
+    "labels label classes class classname tags category categories findinglabels choice "
+    "labelname categoryname labelid classid categoryid"
+)
+_LISTS_OF_LABELS = ("labels", "classes", "tags", "categories")
+_SERIES = ("label", "class", "tag", "category")  # as in label_1, label_2 and so on
+_GROUP = "group groupid"
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SPLIT_FLAGS = {  # the split that no and yes stand for
+    "isvalid": ("train", "val"),
+    "isval": ("train", "val"),
+    "istest": ("train", "test"),
+    "istrain": ("test", "train"),
+}
+_NUMBERING = re.compile(r"unnamed\d*|index|id|k?fold|annotator", re.IGNORECASE)
+_REMARKS = re.compile(
+    r".*[\W_]id|notes?|comments?|date|time(stamp)?|width|height|(created|updated)_at|lead_time",
+    re.IGNORECASE,
+)
+_UNCERTAIN = {"absent": NEGATIVE, "present": POSITIVE, "ignore": DIFFICULT}
 
-def read_table(path: Path, cache: Path) -> Listing:
-    entries, classes, notes = remembered(
-        cache / "labels.json", path.parent, [path.name], lambda: _parse(path)
-    )
-    listing = tabulate(path, path.parent, map(Entry._make, entries), classes)
-    files = np.array(match_files(path.parent, listing.files.tolist()))
-    return replace(listing, files=files, notes=(*notes, *_doubts(listing.classes.tolist())))
-
-
-def _parse(path: Path) -> tuple[list[Entry], list[str], tuple[str, ...]]:
-    """The images, the classes that have a column, and notes."""
-    text = read_text(path)
-    header = find_header(path, text)
-    rows = read_body(path, text, header)
-    others = [column for column in range(len(header.names)) if column not in header.roles.values()]
-    columns: dict[str, int] = {}
-    if "labels" in header.roles:
-        notes = _ignored([header.names[column] for column in others])
-    else:
-        columns, notes = _class_columns(path, header, rows, others)
-    marks = {name: _marks(path, rows, column, name) for name, column in columns.items()}
-    entries: dict[str, tuple[int, Entry]] = {}
-    for index, (line, cells) in enumerate(rows):
-        names = [name for name in marks if marks[name][index]]
-        names += _listed(header.cell(cells, "labels"))
-        entry = _entry(f"{path}, line {line}", header, cells, names)
-        first_line, first = entries.get(entry.image, (line, entry))
-        if first is not entry:
-            where = f"{path}, lines {first_line} and {line}"
-            entry = _merged(where, first, entry, same_labels=bool(columns))
-        entries[entry.image] = first_line, entry
-    return [entry for _, entry in entries.values()], list(columns), notes
+Labels = dict[str, int]
 
 
-def _class_columns(
-    path: Path, header: Header, rows: list[Row], others: list[int]
-) -> tuple[dict[str, int], tuple[str, ...]]:
-    """The named columns in which most filled cells say yes or no."""
-    check_size(path, min(len(rows), 1), len(others))
-    columns, ignored = {}, []
-    for column in others:
-        filled = [cells[column] for _, cells in rows if cells[column]]
-        if header.names[column] and 2 * sum(_truth(cell) is not None for cell in filled) >= len(
-            filled
-        ):
-            columns[class_name(header.names[column])] = column
-        else:
-            ignored.append(header.names[column])
-    if not columns:
-        raise UserError(
-            f"{path}, line {header.line}: no column is called `labels`, and none holds 0 and 1"
-        )
-    return columns, _ignored(ignored)
+class _Table(NamedTuple):
+    entries: list[Entry]
+    classes: list[str]  # those that have a column of their own
+    columns: list[str]  # those that the labels came from
+    notes: list[str]
 
 
-@lru_cache(1024)
-def _truth(cell: str) -> bool | None:
+def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
+    root = path if path.is_dir() else path.parent
+    entries, classes, notes = [], [], []
+    columns: list[str] = []
+    for file, split in label_files(path, SUFFIXES).items():
+        if columns and not _has_labels(file, columns):
+            notes.append(f"Left out, as it has no labels: {file.name}.")
+            continue
+        table = _read_file(file, cache, reading)
+        rows = list(map(Entry._make, table.entries))
+        files = locate_images(file, root, [row.image for row in rows], reading.image_folder)
+        for (image, _, labels, own_split, group), found in zip(rows, files, strict=True):
+            image = name_in_split(image, split)
+            entries.append(Entry(image, found, labels, own_split or split, group))
+        classes += table.classes
+        columns += table.columns
+        notes += table.notes
+    listing = tabulate(path, root, entries, dict.fromkeys(notes), classes)
+    return replace(listing, notes=(*listing.notes, *_alike(listing.classes.tolist())))
+
+
+def annotation_files(path: Path) -> list[Path]:
+    return list(label_files(path, SUFFIXES))
+
+
+def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotation]:
+    """The boxes of a table that has one row per object, as TensorFlow's tools write it."""
+    annotations: dict[str, Annotation] = {}
+    for file, split in label_files(path, SUFFIXES).items():
+        if not _has_labels(file, list(_CORNERS)):
+            continue
+        sheet = read_sheet(file)
+        columns = map(sheet.cells, (_LABELS, "height", "width", *_CORNERS))
+        for row, (label, height, width, *box) in enumerate(zip(*columns, strict=True)):
+            if not all(re.search(r"\d", cell) for cell in box):
+                continue
+            try:
+                corners = tuple(number(cell.replace(",", ".")) for cell in box)
+                shape = number(height or 0), number(width or 0)
+            except ValueError as error:
+                raise UserError(f"{sheet.place(row)}: {error}") from error
+            image = name_in_split(_image(sheet, row), split)
+            shape = (1, 1) if max(corners) <= 1 else shape
+            objects = annotations.setdefault(image, Annotation(image, shape, [])).objects
+            objects.append(Object("".join(names_in(label, "none")), False, corners))
+    return annotations
+
+
+def _has_labels(file: Path, columns: list[str]) -> bool:
+    """Whether the header has any of these columns. A competition's test.csv has none."""
     try:
-        value = _WORDS[cell.lower()] if cell.lower() in _WORDS else float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value == 1 if value in (-1, 0, 1) else None
+        sheet = read_sheet(file)
+    except NoHeaderError:
+        return False
+    return any(any(sheet.cells(key_of(name))) for name in columns)
 
 
-def _marks(path: Path, rows: list[Row], column: int, name: str) -> list[bool]:
-    marks = [_truth(cells[column]) for _, cells in rows]
-    # Blank means no, unless the column has another way to say that.
-    blank_is_no = False not in marks
-    for mark, (line, cells) in zip(marks, rows, strict=True):
-        if mark is None and (cells[column] or not blank_is_no):
-            found = repr(cells[column]) if cells[column] else "empty"
-            raise UserError(f"{path}, line {line}: {name!r} is {found}. Write 1 or 0, yes or no.")
-    return list(map(bool, marks))
+def _read_file(file: Path, cache: Path, reading: Reading) -> _Table:
+    store = cache / f"labels-{digest(str(file), reading)[:12]}.json"
+    return _Table(*remembered(store, file.parent, [file.name], lambda: _parse(file, reading)))
 
 
-def _listed(cell: str) -> list[str]:
-    if re.fullmatch(r"\[\s*(?:(?:'[^']*'|\"[^\"]*\")[\s,]*)*\]", cell):  # as pandas writes a list
-        names = [quoted[1:-1] for quoted in re.findall(r"'[^']*'|\"[^\"]*\"", cell)]
+def _parse(path: Path, reading: Reading) -> _Table:
+    sheet = read_sheet(path)
+    check_size(path, min(len(sheet.lines), 1), len(sheet.columns) - 1)
+    missing = _missing_values(sheet, reading)
+    split_column, splits = _splits(sheet, missing)
+    groups = sheet.cells(_GROUP)
+    roles = sheet.image_column, split_column, sheet.find(_GROUP)
+    others = [name for name in sheet.columns if name not in roles]
+    flags, lists = _label_columns(sheet, others, missing, reading)
+
+    labels: list[Labels] = [{} for _ in sheet.lines]
+    answers = {yes_or_no(cell) for column in flags for cell in set(sheet.columns[column])}
+    for column in flags:
+        name = class_name(column)
+        for row, label in enumerate(_flags(sheet, column, answers, missing, reading)):
+            if label != NEGATIVE:
+                labels[row][name] = label
+    for column in lists:
+        names = _names(sheet, column, missing, reading)
+        for row, cell in enumerate(sheet.columns[column]):
+            labels[row].update(dict.fromkeys(names.get(cell, ()), POSITIVE))
+
+    entries: dict[str, tuple[int, Entry]] = {}
+    unknown = []
+    for row, line in enumerate(sheet.lines):
+        image = _image(sheet, row)
+        if not (flags or labels[row]) and any(sheet.columns[c][row] in missing for c in lists):
+            unknown.append(image)
+            continue
+        group = "" if groups[row] in missing else groups[row]
+        entry = Entry(image, image, labels[row], splits[row], group)
+        first_line, first = entries.get(image, (line, entry))
+        if first is not entry:
+            entry = _merged(f"{path}, lines {first_line} and {line}", first, entry, bool(flags))
+        entries[image] = first_line, entry
+
+    notes = left_out("their label is missing", [name for name in unknown if name not in entries])
+    used = {*flags, *lists, *map(sheet.find, _CORNERS)}
+    if unused := [name for name in others if name not in used]:
+        notes.append(f"Columns that were not used: {some(unused, 10)}.")
+    rows = [entry for _, entry in entries.values()]
+    return _Table(rows, list(map(class_name, flags)), flags + lists, notes)
+
+
+def _missing_values(sheet: Sheet, reading: Reading) -> set[str]:
+    """The cells of this table that say that a value is not known."""
+    words = {str(word).casefold() for word in reading.missing}
+    cells = Counter(cell for column in sheet.columns.values() for cell in column)
+    # R writes a missing value as a bare NA, and puts quotation marks around the text NA.
+    if cells["NA"] <= sheet.text.count('"NA"'):
+        del cells["NA"]
+    return {cell for cell in cells if cell.casefold() in words}
+
+
+def _splits(sheet: Sheet, missing: set[str]) -> tuple[str | None, list[str]]:
+    """The column that gives the splits, and the split of each row."""
+
+    def holds_splits(column: str) -> bool:
+        splits = set(map(split_of, set(sheet.columns[column]) - missing - {""}))
+        return len(splits) > 1 and "" not in splits
+
+    column = sheet.find("split subset") or sheet.find(" ".join(_SPLIT_FLAGS))
+    column = column or next(filter(holds_splits, sheet.columns), None)
+    if column is None:
+        return None, [""] * len(sheet.lines)
+    splits = []
+    for row, cell in enumerate(sheet.columns[column]):
+        split, advice = split_of(cell), "Write train, val or test, or nothing."
+        if pair := _SPLIT_FLAGS.get(key_of(column)):
+            flag, advice = yes_or_no(cell), "Write true or false, or nothing."
+            split = "" if flag is None else pair[flag == 1]
+        if cell and not split and cell not in missing:
+            raise UserError(f"{sheet.place(row)}: the {column} is {cell!r}. {advice}")
+        splits.append(split)
+    return column, splits
+
+
+def _label_columns(
+    sheet: Sheet, others: list[str], missing: set[str], reading: Reading
+) -> tuple[list[str], list[str]]:
+    """The columns that say yes or no to their own class, and those that name classes."""
+    values = {name: Counter(sheet.columns[name]) for name in others}
+    for counts in values.values():
+        for blank in "", *missing:
+            del counts[blank]
+
+    def is_flag(name: str) -> bool:
+        answers = sum(n for cell, n in values[name].items() if yes_or_no(cell) is not None)
+        return 2 * answers >= values[name].total()
+
+    def repeats_names(name: str) -> bool:
+        return not is_flag(name) and 1 < len(values[name]) <= values[name].total() / 2
+
+    def unnumbered(name: str) -> str:
+        return key_of(name).rstrip("0123456789")
+
+    named = sheet.find(_LABELS)
+    series = [name for name in others if unnumbered(name) in _SERIES and not is_flag(name)]
+    if reading.columns:
+        chosen = [_column(sheet, str(name), others) for name in reading.columns]
+    elif series and (named is None or named in series):
+        chosen = [name for name in series if unnumbered(name) == unnumbered(named or series[0])]
+    elif named in others:
+        chosen = [named]
     else:
-        names = re.split(r"[;,|\n]", cell)
-    return list(filter(None, map(class_name, names)))
+        chosen = [name for name in others if not _NUMBERING.fullmatch(key_of(name))]
+        texts = [name for name in chosen if repeats_names(name) and not _REMARKS.fullmatch(name)]
+        flags = [name for name in chosen if is_flag(name)]
+        rivals = texts + [name for name in flags if values[name]]
+        if (texts and len(rivals) > 1) or not (rivals or len(chosen) == 1):
+            raise UserError(
+                f"{sheet.path}: no column is called `labels`, and any of "
+                f"{some(rivals or others, 10) or 'none'} may hold them. "
+                "Name the right column or columns in the setting labels.columns."
+            )
+        chosen = texts or flags or chosen
+    # A single column of 0, 1, 2 and so on numbers the classes.
+    if len(chosen) == 1 and (
+        chosen[0] == named
+        or any(re.match(r"\d", cell) and yes_or_no(cell) is None for cell in values[chosen[0]])
+    ):
+        return [], chosen
+    flags = [name for name in chosen if is_flag(name) and named not in chosen]
+    return flags, [name for name in chosen if name not in flags]
 
 
-def _entry(where: str, header: Header, cells: list[str], names: list[str]) -> Entry:
-    if not (image := header.cell(cells, "image")):
-        raise UserError(f"{where}: no image is named")
-    if len(image) > 4096 or "\0" in image:
-        raise UserError(f"{where}: {image[:40]!r} is not a path")
-    split = header.cell(cells, "split")
-    if split and split.lower() not in SPLIT_NAMES:
-        raise UserError(f"{where}: the split is {split!r}. Write train, val or test, or nothing.")
-    image = posixpath.normpath(image.replace("\\", "/"))
-    labels = dict.fromkeys(names, POSITIVE)
-    return Entry(
-        image, image, labels, SPLIT_NAMES.get(split.lower(), ""), header.cell(cells, "group")
-    )
+def _column(sheet: Sheet, name: str, others: list[str]) -> str:
+    if (found := name if name in others else sheet.find(key_of(name))) not in others:
+        raise UserError(
+            f"{sheet.path}: the setting labels.columns names {name!r}, "
+            f"and the columns to choose from are {some(others, 10)}."
+        )
+    return str(found)
+
+
+def _flags(
+    sheet: Sheet, column: str, answers: set[int | None], missing: set[str], reading: Reading
+) -> list[int]:
+    """The label of each row, from a column that says yes or no. `answers` are the whole table's."""
+    cells = sheet.columns[column]
+    own = {cell: yes_or_no(cell) for cell in dict.fromkeys(cells)}
+    no = 0 if 0 in answers else -1
+    # A blank says no, unless the column has another way to say so. Where -1 marks the uncertain
+    # cases, a blank is not one of them.
+    blank_is_no = no not in own.values() or {0, -1} <= answers
+    labels = {}
+    for cell, answer in own.items():
+        found = f"{column!r} is {repr(cell) if cell else 'empty'}"
+        if answer is None and cell and cell not in missing:
+            raise UserError(
+                f"{sheet.place(cells.index(cell))}: {found}. Write 1 or 0, yes or no. "
+                "If this column is no class, name those that are in the setting labels.columns."
+            )
+        if answer in (1, no) or (answer is None and blank_is_no):
+            labels[cell] = POSITIVE if answer == 1 else NEGATIVE
+        elif reading.uncertain in _UNCERTAIN:
+            labels[cell] = _UNCERTAIN[reading.uncertain]
+        else:
+            raise UserError(
+                f"{sheet.place(cells.index(cell))}: {found}, which may mean uncertain, as {no} "
+                "already says no. Set labels.uncertain to absent, present or ignore."
+            )
+    return [labels[cell] for cell in cells]
+
+
+def _names(sheet: Sheet, column: str, missing: set[str], reading: Reading) -> dict[str, list[str]]:
+    """The classes that each distinct cell of a column names."""
+    cells = sheet.columns[column]
+    filled = [cell for cell in dict.fromkeys(cells) if cell and cell not in missing]
+    if shapes := [cell for cell in filled if re.match(r"\[\s*\{", cell)]:
+        raise UserError(
+            f"{sheet.place(cells.index(shapes[0]))}: {column!r} holds shapes, as in the CSV "
+            "that Label Studio writes for boxes. Export as COCO or YOLO."
+        )
+    if all(re.fullmatch(r"-?\d+,0+", cell) for cell in filled):  # 1.0 with a decimal comma
+        names = {cell: [cell.partition(",")[0]] for cell in filled}
+    else:
+        names = {cell: names_in(cell, reading.separator) for cell in filled}
+    lengths = {len(its) for its in names.values()}
+    if len(lengths) == 1 and min(lengths) > 1 and set().union(*names.values()) == {"0", "1"}:
+        raise UserError(
+            f"{sheet.path}: {column!r} holds lists of 0 and 1, which name no class. "
+            "Write a column for each class."
+        )
+    if reading.separator == "auto" and (cell := _spaced_tags(sheet, column, names)):
+        raise UserError(
+            f"{sheet.place(cells.index(cell))}: {cell!r} may be one class, or several tags with "
+            "spaces between them. Set labels.separator to none for one, or to space for several."
+        )
+    return names
+
+
+def _spaced_tags(sheet: Sheet, column: str, names: dict[str, list[str]]) -> str | None:
+    """A cell with spaces, if the column's words combine as tags do and names rarely do."""
+    spaced = [cell for cell in names if " " in cell]
+    images = sheet.columns[sheet.image_column]
+    # A table that gives several labels in some other way does not use spaces for that.
+    if any(len(its) > 1 or is_list(cell) for cell, its in names.items()):
+        return None
+    if not spaced or len(set(images)) < 0.9 * len(images):
+        return None
+    tags = {cell: frozenset(cell.split()) for cell in names}
+    if len(tags) > len(frozenset().union(*tags.values())) or key_of(column) == "tags":
+        return spaced[0]
+    for cell in spaced[:MAX_CLASSES]:
+        if all(word in names or word.isdigit() for word in tags[cell]):
+            return cell
+        # One name may extend another, as `red fox` does, but it seldom gains a word in the middle.
+        within = [other for other in islice(tags, MAX_CLASSES) if tags[other] < tags[cell]]
+        if any(key_of(column) in _LISTS_OF_LABELS or other not in cell for other in within):
+            return cell
+    return None
+
+
+def _image(sheet: Sheet, row: int) -> str:
+    if not (image := sheet.columns[sheet.image_column][row]):
+        raise UserError(f"{sheet.place(row)}: no image is named")
+    if len(image) > 4096:
+        raise UserError(f"{sheet.place(row)}: {image[:40]!r} is not a path")
+    return posixpath.normpath(image.replace("\\", "/"))
 
 
 def _merged(where: str, first: Entry, second: Entry, same_labels: bool) -> Entry:
@@ -141,17 +371,9 @@ def _merged(where: str, first: Entry, second: Entry, same_labels: bool) -> Entry
     )
 
 
-def _ignored(names: list[str]) -> tuple[str, ...]:
-    names = [name for name in names if name]
-    return (f"Columns that were not used: {some(names, 10)}.",) if names else ()
-
-
-def _doubts(classes: list[str]) -> Iterator[str]:
+def _alike(classes: list[str]) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
     for name in classes:
         spellings.setdefault(name.casefold(), []).append(name)
     if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
         yield f"These differ only in case, and count as separate classes: {some(alike)}."
-    known = set(classes)
-    if joined := [repr(name) for name in classes if " " in name and set(name.split()) <= known]:
-        yield f"Each of these is one class: {some(joined)}. Put ; between several labels."

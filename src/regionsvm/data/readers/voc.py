@@ -1,77 +1,168 @@
 """VOC trees: with a list for each class and split, or with XML files alone."""
 
-from dataclasses import replace
+import posixpath
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
 from regionsvm.data.changes import remembered
 from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
-from regionsvm.data.readers.annotations import image_labels, read_xml
 from regionsvm.data.readers.listing import (
-    SPLIT_NAMES,
+    Annotation,
     Entry,
     Listing,
+    Object,
+    Reading,
     check_size,
-    counted,
+    class_name,
+    left_out,
+    number,
+    read_bytes,
     read_text,
     some,
     tabulate,
 )
-from regionsvm.data.walk import (
-    IMAGE_SUFFIXES,
-    find_files,
-    is_folder,
-    visible_entries,
-    without_suffix,
-)
+from regionsvm.data.readers.paths import SPLIT_NAMES, find_photographs, match_names, split_above
+from regionsvm.data.walk import find_files, subfolders, without_suffix
 from regionsvm.errors import UserError
 
 _LABELS = {"1": POSITIVE, "+1": POSITIVE, "0": DIFFICULT, "-1": NEGATIVE}
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+Lists = dict[tuple[str, str], Path]  # by class ("" for a plain list of images) and split
 
 
-def is_voc_tree(root: Path) -> bool:
-    folders = _folders(root)
+def is_tree(root: Path) -> bool:
+    folders = subfolders(root)
     if "jpegimages" in folders:
-        return "annotations" in folders or "imagesets" in folders
-    if "annotations" in folders:
-        return next(find_files(folders["annotations"], {".xml"}), None) is not None
-    # Labelling tools also put each XML file beside its image.
-    splits = [folder for name, folder in folders.items() if name in SPLIT_NAMES]
-    return any(map(_has_xml_beside_image, [root, *splits]))
+        return "imagesets" in folders or "annotations" in folders
+    return "annotations" in folders and any(find_files(folders["annotations"], {".xml"}))
 
 
-def read_voc(root: Path, cache: Path) -> Listing:
-    folders = _folders(root)
-    pictures = folders.get("jpegimages") or folders.get("images") or root
-    prefix = "" if pictures == root else f"{pictures.name}/"
-    files: dict[str, list[str]] = {}
-    for name in find_files(pictures, IMAGE_SUFFIXES):
-        files.setdefault(name.rpartition(".")[0], []).append(prefix + name)
-    lists = _lists(root)
+def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
+    files, lists = _photographs(root), _lists(root)
     if any(name for name, _ in lists):
-        listing = _from_class_lists(root, lists, files, prefix)
-    else:
-        listing = _from_xml(root, lists, files, prefix, cache)
-    used = set(listing.files.tolist())
-    if unused := [file for same in files.values() for file in same if file not in used]:
-        note = f"Left out, as no annotation or list names them: {counted(len(unused), 'image')}"
-        listing = replace(listing, notes=(f"{note} ({some(unused)}).",))
-    return listing
+        return _from_class_lists(root, lists, files)
+    return _from_xml(root, lists, files, cache)
 
 
-def _folders(parent: Path) -> dict[str, Path]:
-    return {e.name.lower(): Path(e.path) for e in visible_entries(parent) if is_folder(e)}
+def annotation_files(root: Path) -> list[Path]:
+    folder = _xml_folder(root)
+    return [folder / name for name in find_files(folder, {".xml"})]
 
 
-def _has_xml_beside_image(folder: Path) -> bool:
-    names = [entry.name.lower().rpartition(".") for entry in visible_entries(folder)]
-    annotated = {stem for stem, _, suffix in names if suffix == "xml"}
-    return any(stem in annotated and f".{suffix}" in IMAGE_SUFFIXES for stem, _, suffix in names)
+def read_annotations(
+    root: Path, wanted: Collection[str], lenient: bool = False
+) -> dict[str, Annotation]:
+    """The objects of at least the `wanted` files. If `lenient`, other XML is passed over."""
+    folder, files = _xml_folder(root), _photographs(root)
+    names = list(find_files(folder, {".xml"}))
+    own = match_names([name[:-4] for name in names], files)
+    due = {
+        name: read_xml(folder / name, lenient)
+        for name, found in zip(names, own, strict=True)
+        if len(found) != 1 or found[0] in wanted
+    }
+    stated = {name: due[name].file if name in due else "" for name in names}
+    return {file: due[name] for name, file in _pair(stated, files).items() if name in due}
 
 
-def _lists(root: Path) -> dict[tuple[str, str], Path]:
-    """The files of ImageSets/Main by class ("" for a plain list of images) and split."""
+def labels_by_file(root: Path, cache: Path, lenient: bool) -> dict[str, dict[str, int]]:
+    parsed = _parse_all(_xml_folder(root), cache, lenient)
+    pairs = _pair({name: stated for name, (stated, _) in parsed.items()}, _photographs(root))
+    return {file: parsed[name][1] for name, file in pairs.items()}
+
+
+def read_xml(path: Path, lenient: bool = False) -> Annotation:
+    content = read_bytes(path)
+    if lenient and b"bndbox" not in content:
+        return Annotation("", (0, 0), [])
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path}: not valid XML ({error})") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag == "annotations":
+        raise UserError(f"{path}: CVAT's own XML is not read. Export as COCO or PASCAL VOC.")
+    if root.tag != "annotation":
+        raise UserError(f"{path}: not a VOC annotation, which starts with <annotation>")
+    try:
+        shape = number(_text(root, "size/height") or 0), number(_text(root, "size/width") or 0)
+        objects = [_object(element) for element in root.findall("object")]
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from error
+    return Annotation(_text(root, "filename").replace("\\", "/"), shape, objects)
+
+
+def _object(element: ElementTree.Element) -> Object:
+    if not (name := class_name(_text(element, "name"))):
+        raise ValueError("an <object> has no <name>")
+    difficult = _text(element, "difficult").lower() in ("1", "1.0", "true", "yes")
+    if (box := element.find("bndbox")) is None:
+        return Object(name, difficult, None)
+    try:
+        left, top, right, bottom = (number(_text(box, corner)) for corner in _CORNERS)
+    except ValueError as error:
+        raise ValueError(f"the <bndbox> of a {name!r} needs four numbers ({error})") from error
+    # VOC counts pixels from 1 and includes both ends.
+    return Object(name, difficult, (left - 1, top - 1, right, bottom))
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return (element.findtext(path) or "").strip()
+
+
+def _xml_folder(root: Path) -> Path:
+    return subfolders(root).get("annotations", root)
+
+
+def _photographs(root: Path) -> list[str]:
+    if folder := subfolders(root).get("jpegimages"):
+        return [f"{folder.name}/{file}" for file in find_photographs(folder)]
+    return find_photographs(root)
+
+
+def _parse_all(folder: Path, cache: Path, lenient: bool) -> dict[str, tuple[str, dict[str, int]]]:
+    """The stated image and the labels of each XML file."""
+    names = list(find_files(folder, {".xml"}))
+
+    def parse() -> dict[str, tuple[str, dict[str, int]]]:
+        annotations = ((name, read_xml(folder / name, lenient)) for name in names)
+        return {name: (annotation.file, annotation.labels()) for name, annotation in annotations}
+
+    return remembered(cache / "labels.json", folder, names, parse)
+
+
+def _pair(stated: dict[str, str], files: list[str]) -> dict[str, str]:
+    """The image of each XML file. Its own name counts first, as `<filename>` is often stale."""
+    pairs, lost = {}, []
+    own = match_names([name[:-4] for name in stated], files)
+    for name, found in zip(stated, own, strict=True):
+        if found:
+            pairs[name] = _one_of(name, found, stated[name])
+        elif stated[name]:
+            lost.append(name)
+    if lost:
+        free = sorted({*files} - {*pairs.values()})
+        paths = [posixpath.join(posixpath.dirname(name), stated[name]) for name in lost]
+        for name, found in zip(lost, match_names(paths, free), strict=True):
+            if found:
+                pairs[name] = _one_of(name, found, stated[name])
+    return pairs
+
+
+def _one_of(name: str, found: list[str], stated: str = "") -> str:
+    named = [file for file in found if posixpath.basename(file) == posixpath.basename(stated)]
+    if len(named or found) > 1:
+        raise UserError(f"The image of {name} could be any of {some(found)}. Keep one of them.")
+    return (named or found)[0]
+
+
+def _lists(root: Path) -> Lists:
+    """The files of ImageSets/Main, with those of trainval last."""
     folder, lists = root / "ImageSets" / "Main", {}
     for file in find_files(folder, {".txt"}) if folder.is_dir() else ():
         name, _, split = file[: -len(".txt")].rpartition("_")
@@ -79,8 +170,8 @@ def _lists(root: Path) -> dict[tuple[str, str], Path]:
             lists[name, split.lower()] = folder / file
     # trainval.txt repeats the other two, where both are there.
     return {
-        (name, split): path
-        for (name, split), path in lists.items()
+        (name, split): lists[name, split]
+        for name, split in sorted(lists, key=lambda key: key[1] == "trainval")
         if split != "trainval" or not {(name, "train"), (name, "val")} <= lists.keys()
     }
 
@@ -93,91 +184,84 @@ def _assign(splits: dict[str, str], images: list[str], split: str, path: Path) -
             raise UserError(f"{path}: {image} is in the {splits[image]} split as well")
 
 
-def _in_order(lists: dict[tuple[str, str], Path]) -> list[tuple[tuple[str, str], Path]]:
-    return sorted(lists.items(), key=lambda item: item[0][1] == "trainval")
-
-
 def _class_list(path: Path) -> tuple[list[str], list[int]]:
     images, labels = [], []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if words := line.rsplit(None, 1):
+    for line, text in enumerate(read_text(path).splitlines(), 1):
+        if words := text.rsplit(None, 1):
             if len(words) < 2 or words[1] not in _LABELS:
-                raise UserError(f"{path}, line {number}: expected an image, then 1, 0 or -1")
+                raise UserError(f"{path}, line {line}: expected an image, then 1, 0 or -1")
             images.append(words[0].lstrip())
             labels.append(_LABELS[words[1]])
     return images, labels
 
 
-def _from_class_lists(
-    root: Path, lists: dict[tuple[str, str], Path], files: dict[str, list[str]], prefix: str
-) -> Listing:
+def _from_class_lists(root: Path, lists: Lists, files: list[str]) -> Listing:
     splits: dict[str, str] = {}
     columns: list[tuple[str, list[str], list[int]]] = []
     distinct: dict[str, list[str]] = {}
-    for (name, split), path in _in_order(lists):
+    for (name, split), path in lists.items():
         if name:
             listed, values = _class_list(path)
-            if listed != distinct.get(split):  # each class usually lists the same images
+            if listed != distinct.get(split):  # Each class usually lists the same images.
                 distinct[split] = listed
                 _assign(splits, listed, split, path)
             columns.append((name, distinct[split], values))
     images, classes = sorted(splits), sorted({name for name, _, _ in columns})
     check_size(root, len(images), len(classes))
     row = {image: index for index, image in enumerate(images)}
-    labels = np.full((len(images), len(classes)), NEGATIVE, np.int8)
+    labels = np.full((len(classes), len(images)), NEGATIVE, np.int8)
     for name, listed, values in columns:
-        labels[[row[image] for image in listed], classes.index(name)] = values
+        # Some tools write one line per object, and any positive line makes the image positive.
+        rows = np.array([row[image] for image in listed], int)
+        np.maximum.at(labels[classes.index(name)], rows, np.array(values, np.int8))
+    found = zip(images, match_names(images, files), strict=True)
+    used = [_one_of(image, its) if its else _missing(image) for image, its in found]
     return Listing(
         root,
         classes=np.array(classes),
         images=np.array(images),
-        files=np.array([_file(image, "", files, prefix) for image in images]),
+        files=np.array(used),
         splits=np.array([splits[image] for image in images]),
         groups=np.full(len(images), ""),
-        labels=labels,
-        annotations=str(_folders(root).get("annotations") or ""),
+        labels=np.ascontiguousarray(labels.T),
+        annotations=str(root),
         protocol=len(set(splits.values())) == 3,
+        notes=(*_unused(files, used), *_unpaired(root, files)),
     )
 
 
-def _from_xml(
-    root: Path,
-    lists: dict[tuple[str, str], Path],
-    files: dict[str, list[str]],
-    prefix: str,
-    cache: Path,
-) -> Listing:
-    folder = _folders(root).get("annotations") or root
-    names = list(find_files(folder, {".xml"}))
-    check_size(folder, len(names), 0)
-
-    def parse() -> list[tuple[str, dict[str, int]]]:
-        annotations = (read_xml(folder / name) for name in names)
-        return [(image.file, image_labels(image.objects)) for image in annotations]
-
+def _from_xml(root: Path, lists: Lists, files: list[str], cache: Path) -> Listing:
+    folder = _xml_folder(root)
+    parsed = _parse_all(folder, cache, lenient=False)
+    pairs = _pair({name: stated for name, (stated, _) in parsed.items()}, files)
     splits: dict[str, str] = {}
-    for (_, split), path in _in_order(lists):
-        lines = [line.strip() for line in read_text(path).splitlines()]
+    for (_, split), path in lists.items():
+        lines = [line.strip().replace("\\", "/") for line in read_text(path).splitlines()]
         _assign(splits, [without_suffix(line) for line in lines if line], split, path)
+    images = [name[: -len(".xml")] for name in parsed]
+    given = {}
+    for listed, found in zip(splits, match_names(list(splits), images), strict=True):
+        if len(found) != 1:
+            raise UserError(f"{folder}: no XML file for {listed}, listed in ImageSets/Main")
+        given[found[0]] = splits[listed]
     entries = []
-    parsed = remembered(cache / "labels.json", folder, names, parse)
-    for name, (stated, labels) in zip(names, parsed, strict=True):
-        image = name[: -len(".xml")]
-        above = SPLIT_NAMES.get(image.partition("/")[0].lower(), "") if "/" in image else ""
-        file = _file(image, stated, files, prefix)
-        entries.append(Entry(image, file, labels, splits.pop(image, above)))
-    if splits:
-        raise UserError(f"{folder}: no XML file for {some(list(splits))}, listed in ImageSets/Main")
-    return replace(tabulate(root, root, entries), annotations=str(folder))
+    for image, (name, (_, labels)) in zip(images, parsed.items(), strict=True):
+        file = pairs.get(name) or _missing(image)
+        entries.append(Entry(image, file, labels, given.get(image) or split_above(file)))
+    return tabulate(root, root, entries, _unused(files, pairs.values()))
 
 
-def _file(image: str, stated: str, files: dict[str, list[str]], prefix: str) -> str:
-    """The image with the annotation's own name: `<filename>` is often out of date."""
-    stated = stated.rpartition("/")[2]
-    found = files.get(image) or files.get(without_suffix(image))
-    found = found or files.get(without_suffix(stated)) or [f"{prefix}{image}.jpg"]
-    if len(found) > 1 and len(named := [f for f in found if Path(f).name == stated]) == 1:
-        return named[0]
-    if len(found) > 1:
-        raise UserError(f"The image {image} could be {' or '.join(found)}: keep one of them")
-    return found[0]
+def _missing(image: str) -> str:
+    """The name under which an image without a file is reported."""
+    return f"{without_suffix(image)}.jpg" if image == without_suffix(image) else image
+
+
+def _unused(files: list[str], used: Collection[str]) -> list[str]:
+    return left_out("no annotation or list names them", sorted({*files} - {*used}))
+
+
+def _unpaired(root: Path, files: list[str]) -> Iterator[str]:
+    names = [name[:-4] for name in find_files(_xml_folder(root), {".xml"})]
+    stems = {without_suffix(file.rpartition("/")[2]) for file in files}
+    if spare := [name for name in names if without_suffix(name.rpartition("/")[2]) not in stems]:
+        yield f"No image has the name of these XML files: {some(spare)}."

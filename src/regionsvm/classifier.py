@@ -1,39 +1,87 @@
 """A model file, applied to new images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from inspect import signature
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from regionsvm.data.images import read_image
-from regionsvm.encoder import Encoder
+from regionsvm.data.formats import from_pillow
+from regionsvm.data.images import decode_with_shape, from_memory, read_bytes
+from regionsvm.encoder import Encoder, normalise
 from regionsvm.errors import UserError
-from regionsvm.model_file import ModelFile
-from regionsvm.parts import is_own
-from regionsvm.records import Record, Records
-from regionsvm.regions.geometry import Geometry, geometry_of
+from regionsvm.features.patches import Patches
+from regionsvm.masks.segmentation import Segmentation, detection_score, from_regions
+from regionsvm.model_file import ModelFile, damaged
+from regionsvm.parts import Spec, build, checked, factory_of, is_own
+from regionsvm.process import is_out_of_memory
+from regionsvm.records import Records
+from regionsvm.regions.geometry import geometry_of
 
-Source = str | PathLike[str] | np.ndarray
+Source = str | PathLike[str] | Image.Image | np.ndarray
+_ENCODER_ROLES = ("regions", "descriptor", "coder", "normalisation")
+_HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_COMMIT = re.compile("[0-9a-f]{40}")
 
 
-@dataclass(frozen=True)
-class Result:
-    """What a classifier found in one image.
+class Photograph(NamedTuple):
+    pixels: np.ndarray  # upright RGB at the working size
+    shape: tuple[int, int]  # upright height and width at full size
+
+
+class Detection(NamedTuple):
+    """One connected piece of a class, in pixels of the upright photograph at full size.
 
     Attributes
     ----------
-    image : the upright RGB pixels at the working size
-    scores : by class
-    margins : by class, the score less its threshold
+    name : str
+        The class.
+    score : float
+        From 0 to 1. It ranks the pieces of a class across images, and is not a probability.
+    box : (left, top, right, bottom) int
+        Right and bottom lie just outside the piece.
+    area : int
+        The number of pixels.
+    outline : list of (n, 2) int arrays
+        Polygons of (x, y).
     """
 
-    image: np.ndarray
+    name: str
+    score: float
+    box: tuple[int, int, int, int]
+    area: int
+    outline: list[np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a classifier found in one image. Masks are worked out only when they are asked for.
+
+    Attributes
+    ----------
+    image : (height, width, 3) uint8
+        The upright RGB pixels at the working size.
+    shape : (int, int)
+        The height and width of the upright photograph at full size.
+    scores : dict of str to float
+        The score of each class, in the order of `Classifier.classes`.
+    margins : dict of str to float
+        The score of each class, less its threshold.
+    """
+
+    image: np.ndarray = field(repr=False)
+    shape: tuple[int, int]
     scores: dict[str, float]
     margins: dict[str, float]
-    geometry: Geometry
-    figures: dict[str, np.ndarray]
+    _segment: Callable[[np.ndarray], Segmentation] | None = field(repr=False)
+    _masks_overlap: bool = field(repr=False)
 
     @property
     def present(self) -> list[str]:
@@ -47,14 +95,65 @@ class Result:
 
     def mask(self, name: str | None = None) -> np.ndarray:
         """The pixels of `image` that the model takes for a class, by default the best one."""
-        if not self.figures:
+        number, segmentation = self._assuming(name)
+        return segmentation.labels(*self.image.shape[:2]) == 1 + number
+
+    def heat_map(self, name: str | None = None) -> np.ndarray:
+        """The evidence for a class at each pixel of `image`, as float32 from 0 to 1."""
+        number, segmentation = self._assuming(name)
+        return segmentation.strength(number, *self.image.shape[:2]).clip(0, 1)
+
+    def labels(self) -> np.ndarray:
+        """A uint16 array of `shape`: 0 for ground, and 1 + k for class k if it is present."""
+        return self._segmentation.labels(*self.shape)
+
+    def boxes(self) -> list[Detection]:
+        """The connected pieces of `labels()`, the highest score first."""
+        names, found = list(self.scores), []
+        for piece in self._segmentation.pieces(*self.shape):
+            name = names[piece.class_number]
+            score = detection_score(piece.score, self.margins[name])
+            found.append(Detection(name, score, piece.box, piece.area, piece.outline))
+        return sorted(found, key=lambda detection: -detection.score)
+
+    @cached_property
+    def _segmentation(self) -> Segmentation:
+        return self._segmented(self.present)
+
+    def _assuming(self, name: str | None) -> tuple[int, Segmentation]:
+        """A class's number, and the segmentation if that class is present."""
+        name = name or self.best
+        if name not in self.scores:
+            raise UserError(f"The model has no class {name!r}.")
+        number = list(self.scores).index(name)
+        names = [name] if self._masks_overlap else [name, *self.present]
+        is_usual = set(names) == set(self.present)
+        return number, self._segmentation if is_usual else self._segmented(names)
+
+    def _segmented(self, names: list[str]) -> Segmentation:
+        if self._segment is None:
             raise UserError("This model scores whole images, and has no masks.")
-        return self.geometry.paint(self.figures[name or self.best], *self.image.shape[:2])
+        return self._segment(np.array([name in names for name in self.scores]))
 
 
 class Classifier:
-    """A model that `regionsvm train` wrote. Loading one runs no code that it names, unless
-    `trust` allows a model with its author's own features or estimator to do so.
+    """A model that `regionsvm train` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+    weights : str or path, optional
+        A folder that holds the weights of the model's backbone, for use offline.
+    trust : bool, default False
+        Whether to run the code of a model that has its author's own features or estimator.
+        Otherwise a model runs no code, and reads no file, that it names.
+
+    Attributes
+    ----------
+    classes : list of str
+    thresholds : dict of str to float
+        A class is present where its score is above its threshold.
 
     Examples
     --------
@@ -63,63 +162,140 @@ class Classifier:
     >>> result.present, result.scores, result.mask()  # doctest: +SKIP
     """
 
-    def __init__(self, path: str | PathLike[str], *, trust: bool = False) -> None:
-        self.file = file = ModelFile.load(Path(path))
-        try:
-            parts = {role: spec for role, spec in file.encoder.items() if isinstance(spec, dict)}
-            own = [
-                spec["kind"]
-                for role, spec in (parts | {"model": file.model}).items()
-                if is_own(role, spec)
-            ]
-            if own and not trust:
-                raise UserError(
-                    f"{path} would run code that is not regionsvm's: {', '.join(own)}.\n"
-                    "If you trust its author, pass --trust (in Python, trust=True)."
-                )
-            self.encoder = Encoder(file.encoder, file.vocabulary)
-            self.classes = list(file.classes)
-            self.thresholds = dict(zip(file.classes, map(float, file.thresholds), strict=True))
-            self.max_side = int(file.encoder["max_side"])
-        except UserError:
-            raise
-        except (AttributeError, ImportError, KeyError, TypeError, ValueError) as error:
-            raise UserError(
-                f"Cannot set up the model {path} ({type(error).__name__}: {error})."
-            ) from error
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *,
+        weights: str | PathLike[str] | None = None,
+        trust: bool = False,
+    ) -> None:
+        self.path = Path(path)
+        file = ModelFile.load(self.path)
+        with _blaming(self.path):
+            specs = {role: file.encoder[role] for role in _ENCODER_ROLES} | {"model": file.model}
+            if file.segmenter is not None:
+                specs["segmenter"] = file.segmenter
+            specs = {role: self._vetted(role, spec, trust) for role, spec in specs.items()}
+            if not trust:
+                specs["descriptor"] = _without_paths(specs["descriptor"])
+            if weights is not None:
+                specs["descriptor"] = _with_weights(specs["descriptor"], Path(weights))
+            model, segmenter = specs.pop("model"), specs.pop("segmenter", None)
+            self.file = replace(
+                file, encoder=file.encoder | specs, model=model, segmenter=segmenter
+            )
+            self.encoder = Encoder(self.file.encoder, file.vocabulary)
+        self.classes = list(file.classes)
+        self.thresholds = dict(zip(file.classes, map(float, file.thresholds), strict=True))
 
     def predict(self, image: Source) -> Result:
-        """Classify an image file, or upright RGB pixels of shape (height, width, 3)."""
+        """Classify an image file, a PIL image, or an array of upright grey or RGB pixels."""
         return self.predict_batch([image])[0]
 
     def predict_batch(self, images: Sequence[Source]) -> list[Result]:
         """The same results as `predict` gives, a little sooner."""
-        if not len(images):
+        return self.classify([self.read(image) for image in images])
+
+    def read(self, image: Source) -> Photograph:
+        """The first half of `predict`: the pixels that the model sees."""
+        max_side, levels = self.file.encoder["max_side"], self.file.encoder.get("levels")
+        levels = levels and tuple(levels)
+        if isinstance(image, str | PathLike):
+            path = Path(image)
+            return Photograph(*decode_with_shape(read_bytes(path), path, max_side, levels))
+        pixels = from_memory(image, max_side, levels)
+        if isinstance(image, Image.Image):
+            on_its_side = from_pillow(image).orientation in (5, 6, 7, 8)
+            return Photograph(pixels, image.size if on_its_side else (image.height, image.width))
+        return Photograph(pixels, np.shape(image)[:2])
+
+    def classify(self, photographs: Sequence[Photograph]) -> list[Result]:
+        """The second half of `predict`."""
+        if not photographs:
             return []
-        pixels = [self.read(image) for image in images]
-        records: list[Record] = [self.encoder.encode(image) for image in pixels]
+        with _blaming(self.path):
+            return list(self._results(photographs))
+
+    def _results(self, photographs: Sequence[Photograph]) -> Iterator[Result]:
+        file, pooler, records, descriptions = self.file, self.encoder.pooler, [], []
+        for pixels, _ in photographs:
+            patches = pooler.descriptor.describe(pixels)
+            pooled = pooler.pool(pixels, patches)
+            records.append(normalise(pooled, self.encoder.normalisation, pooler.storage))
+            descriptions.append(patches if file.segmenter else None)
         bags = Records.of(records).bags()
-        prediction = self.file.predict(bags)
-        figures = None if prediction.figure is None else bags.split(prediction.figure)
-        results = []
-        for number, row in enumerate(prediction.scores.tolist()):
-            scores = dict(zip(self.classes, row, strict=True))
+        prediction = file.predict(bags)
+        if prediction.scores.shape != (len(bags), len(self.classes)):
+            raise ValueError("it does not give one score per class")
+        if np.isnan(prediction.scores).any():
+            raise ValueError("its scores are not numbers")
+        for number, (pixels, shape) in enumerate(photographs):
+            scores = dict(zip(self.classes, prediction.scores[number].tolist(), strict=True))
             margins = {name: score - self.thresholds[name] for name, score in scores.items()}
-            regions = dict(zip(self.classes, figures[number].T, strict=True)) if figures else {}
-            geometry = geometry_of(records[number]["geometry"])
-            results.append(Result(pixels[number], scores, margins, geometry, regions))
-        return results
+            segment = None
+            if file.segmenter:
+                segment = partial(self._segment, pixels, descriptions[number])
+            elif prediction.figure is not None and prediction.evidence is not None:
+                rows = slice(*bags.offsets[number : number + 2])
+                geometry = geometry_of(records[number]["geometry"])
+                regions = geometry, prediction.figure[rows], prediction.evidence[rows]
+                segment = partial(from_regions, *regions, canvas=pixels.shape[:2])
+            yield Result(pixels, shape, scores, margins, segment, not file.segmenter)
 
-    def read(self, image: Source) -> np.ndarray:
-        """The pixels that the model sees."""
-        if not isinstance(image, np.ndarray):
-            return read_image(Path(image), self.max_side)
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-            raise UserError(
-                f"Pixels must be uint8 (height, width, 3), not {image.dtype} {image.shape}."
-            )
-        from PIL import Image
+    @cached_property
+    def _segmenter(self) -> Any:
+        return build("segmenter", self.file.segmenter or {}, self.file.encoder["seed"])
 
-        picture = Image.fromarray(image)
-        picture.thumbnail((self.max_side, self.max_side), reducing_gap=3.0)
-        return np.array(picture)
+    def _segment(
+        self, pixels: np.ndarray, patches: Patches | None, present: np.ndarray
+    ) -> Segmentation:
+        with _blaming(self.path):
+            return self._segmenter.segment(self.file.segmenter_state, pixels, patches, present)
+
+    def _vetted(self, role: str, spec: Spec, trust: bool) -> Spec:
+        """A part of ours with options in their ranges, or else one that the user trusts."""
+        if is_own(role, spec):
+            if not trust:
+                raise UserError(
+                    f"{self.path} would run code that is not regionsvm's: {spec['kind']!r}.\n"
+                    "If you trust its author, pass --trust (in Python, trust=True)."
+                )
+            try:
+                factory_of(role, spec)
+            except (AttributeError, ImportError) as error:
+                raise UserError(f"{self.path} needs {spec['kind']!r} ({error}).") from error
+            return spec
+        options = {name: value for name, value in spec.items() if name != "kind"}
+        try:
+            return spec | checked(factory_of(role, spec), options, role)
+        except UserError as error:
+            raise damaged(self.path, error) from error
+
+
+def _without_paths(descriptor: Spec) -> Spec:
+    """A model may name its weights on Hugging Face, but it may not point into this machine."""
+    if "weights" not in descriptor:
+        return descriptor
+    name, revision = descriptor["weights"], descriptor.get("revision")
+    if not _HUB_NAME.fullmatch(name) or Path(name).is_dir():
+        name, revision = f"<{Path(name).name}>", None  # this serves only for messages
+    if not _COMMIT.fullmatch(revision or ""):
+        revision = None
+    return descriptor | {"weights": name, "revision": revision, "folder": None}
+
+
+def _with_weights(descriptor: Spec, folder: Path) -> Spec:
+    if "folder" not in signature(factory_of("descriptor", descriptor)).parameters:
+        raise UserError(f"This model's descriptor, {descriptor['kind']}, takes no weights.")
+    return descriptor | {"folder": str(folder.absolute())}
+
+
+@contextmanager
+def _blaming(model: Path) -> Iterator[None]:
+    """Any image's pixels are valid input, so a failure means that the model's parts do not fit."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or is_out_of_memory(error):
+            raise
+        raise damaged(model, error) from error

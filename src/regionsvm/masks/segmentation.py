@@ -10,7 +10,6 @@ import numpy as np
 from regionsvm.regions.geometry import Geometry, Partition
 
 _STRIP_VALUES = 1 << 18  # maps are enlarged a strip at a time, which stays in the CPU's cache
-_WINDOW_CANVAS = (600, 600)  # halves, thirds, quarters and fifths fall on whole pixels
 _LONGEST_TRACED_SIDE = 4096
 
 
@@ -119,17 +118,22 @@ class Segmentation:
 
 
 def from_regions(
-    geometry: Geometry, figure: np.ndarray, evidence: np.ndarray, present: np.ndarray
+    geometry: Geometry,
+    figure: np.ndarray,
+    evidence: np.ndarray,
+    present: np.ndarray,
+    canvas: tuple[int, ...] = (600, 600),
 ) -> Segmentation:
     """The regions that a model takes for each present class. Shared ones go by their evidence.
 
     `figure` and `evidence` are one image's (n_regions, n_classes), and `present` is (n_classes,).
+    Windows have no resolution of their own, and are painted at the height and width of `canvas`.
     """
     classes = np.flatnonzero(present)
     scale = np.abs(evidence[:, classes]).max(initial=0) or 1
     # Ground has ½ everywhere. A class has more than that in its figure, and less outside it.
     strengths = np.where(figure[:, classes], 0.75, 0.25) + np.tanh(evidence[:, classes] / scale) / 4
-    shape = geometry.array.shape if isinstance(geometry, Partition) else _WINDOW_CANVAS
+    shape = geometry.array.shape if isinstance(geometry, Partition) else canvas
     maps = [np.full(shape, 0.5), *(geometry.paint(values, *shape) for values in strengths.T)]
     return Segmentation(classes, np.array(maps, np.float32), sharp=True)
 

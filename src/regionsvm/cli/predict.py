@@ -3,24 +3,25 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import cached_property
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from regionsvm.data.walk import RESULTS_MARKER, find_images
+from regionsvm.cli.outputs import CocoWriter, Destination, MaskFolder
+from regionsvm.data.walk import find_images
 from regionsvm.errors import UserError
 from regionsvm.figures.text import safe_name
-from regionsvm.files import CsvWriter, atomic
-from regionsvm.process import use_one_core
+from regionsvm.files import CsvWriter
+from regionsvm.process import is_out_of_memory, map_in_workers, use_one_core
 
 if TYPE_CHECKING:
     from regionsvm.classifier import Classifier, Result
 
 BATCH = 16
-_classifier: "Classifier"
 
 
 class Entry(NamedTuple):
@@ -28,7 +29,19 @@ class Entry(NamedTuple):
     name: str  # relative to the folder that was named, or as it was typed
 
 
-Batch = tuple[list[list[Any]], list[str]]  # rows, and what was wrong with the other images
+class Findings(NamedTuple):
+    """What a worker sends back for one image. Only the main process writes files."""
+
+    entry: Entry
+    shape: tuple[int, int]
+    classes: list[str]
+    rows: list[list[Any]]
+    pictures: dict[str, bytes]
+    labels: bytes
+    annotations: list[dict[str, Any]]
+
+
+Outcome = Findings | str  # or else what was wrong with the image
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,41 +49,40 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL")
     add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
     add("--output", type=Path, metavar="CSV", help="default: standard output")
-    add("--masks", type=Path, metavar="DIR", help="draw each class that is present")
     add("--best", action="store_true", help="one row per image, with its best class")
+    add("--masks", type=Path, metavar="DIR", help="draw each class that is present")
+    add("--segmentation", type=Path, metavar="DIR", help="save each pixel's class as a PNG")
+    add("--coco", type=Path, metavar="JSON", help="save boxes and outlines in COCO's format")
+    add("--weights", type=Path, metavar="DIR", help="the backbone's weights, for use offline")
     add("--trust", action="store_true", help="let the model run its author's own code")
 
 
 def predict(options: Namespace) -> int:
-    if (
-        options.output
-        and options.output.exists()
-        and options.output.suffix.lower() not in (".csv", ".txt", ".tsv")
-    ):
-        raise UserError(f"{options.output} exists and is not a CSV file, so it is left alone.")
     entries = _entries(options.images)
-    batches = iter(lambda: list(islice(entries, BATCH)), [])
-    first = list(islice(batches, 2))
+    first = list(islice(entries, 2))
     if not first:
         raise UserError(f"There are no images in {', '.join(map(str, options.images))}.")
-    _load(options)
-    if options.masks:
-        _claim(options.masks)
-    failures = 0
+    job, problems = _Job(options), 0
     with ExitStack() as stack:
-        file = sys.stdout
-        if options.output:
-            partial = stack.enter_context(atomic(options.output))
-            file = stack.enter_context(partial.open("w", encoding="utf-8", newline=""))
-        writer = CsvWriter(file, ["image", "class", "score", "present"])
-        cores = options.cores if len(first) > 1 else 1
-        for rows, problems in _results(chain(first, batches), options, cores):
-            writer.write(rows)
-            failures += len(problems)
-            for problem in problems:
+        writer = _Writer(options, stack)
+        outcomes: Any
+        if len(first) == 1:
+            outcomes = job(first)
+        else:
+            # Even one core gets a worker, which the system can kill without ending the run.
+            entries = chain(first, entries)
+            batches = iter(lambda: list(islice(entries, BATCH)), [])
+            outcomes = map_in_workers(job, batches, options.cores, _lost)
+            stack.enter_context(closing(outcomes))
+            if sys.stderr.isatty():
+                outcomes = _with_progress(outcomes, options.images, stack)
+        for outcome in outcomes:
+            for problem in [outcome] if isinstance(outcome, str) else writer.add(outcome):
+                problems += 1
                 print(f"regionsvm: {problem}", file=sys.stderr)
-    if failures:
-        raise UserError(f"{failures} could not be read, as listed above. The rest are done.")
+        writer.finish()
+    if problems:
+        raise UserError(f"{problems} could not be done, as listed above. The rest are finished.")
     return 0
 
 
@@ -84,74 +96,150 @@ def _entries(sources: list[Path]) -> Iterator[Entry]:
             yield Entry(path, (path.relative_to(source) if len(sources) == 1 else path).as_posix())
 
 
-def _claim(masks: Path) -> None:
-    """Mark the folder, so that its masks are never read as photographs."""
-    if not (masks / RESULTS_MARKER).exists():
-        if masks.exists() and any(masks.iterdir()):
-            raise UserError(f"{masks} is not empty. Choose a new folder for the masks.")
-        masks.mkdir(parents=True, exist_ok=True)
-        (masks / RESULTS_MARKER).touch()
+def _lost(entry: Entry) -> str:
+    return f"{entry.path}: its worker was killed, probably for lack of memory"
 
 
-def _load(options: Namespace) -> None:
-    global _classifier
-    use_one_core()
-    from regionsvm.classifier import Classifier
+def _with_progress(outcomes: Iterator[Outcome], sources: list[Path], stack: ExitStack) -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    if options.trust:
-        sys.path.append(str(Path.cwd()))
-    _classifier = Classifier(options.model, trust=options.trust)
-
-
-def _results(batches: Iterable[list[Entry]], options: Namespace, cores: int) -> Iterator[Batch]:
-    if cores == 1:
-        yield from (_classify(batch, options) for batch in batches)
-        return
-    from concurrent.futures import Future, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    pool = ProcessPoolExecutor(cores, get_context("spawn"), _load, (options,))
-    pending: deque[Future[Batch]] = deque()
-    try:
-        for batch in batches:
-            pending.append(pool.submit(_classify, batch, options))
-            if len(pending) > 2 * cores:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    progress = Progress(
+        *(BarColumn(), MofNCompleteColumn(), "images,", TimeRemainingColumn(), "left"),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    return stack.enter_context(progress).track(outcomes, sum(1 for _ in _entries(sources)))
 
 
-def _classify(batch: list[Entry], options: Namespace) -> Batch:
-    names, images, problems, rows = [], [], [], []
-    for entry in batch:
+class _Job:
+    """Turns a batch of entries into outcomes. Each worker opens the model for itself."""
+
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+
+    @cached_property
+    def classifier(self) -> "Classifier":
+        use_one_core()
+        from regionsvm.classifier import Classifier
+
+        options = self.options
+        if options.trust:
+            sys.path.append(str(Path.cwd()))
+        return Classifier(options.model, weights=options.weights, trust=options.trust)
+
+    def __call__(self, batch: list[Entry]) -> list[Outcome]:
+        classifier, readable, photographs = self.classifier, [], []
+        outcomes: dict[Entry, Outcome] = {}
         try:
-            images.append(_classifier.read(entry.path))
-            names.append(entry.name)
-        except UserError as error:
-            problems.append(str(error))
-    try:
-        results = _classifier.predict_batch(images)
-    except UserError:
-        raise
-    except (IndexError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"The parts of {options.model} do not fit together ({error}).") from error
-    for name, result in zip(names, results, strict=True):
-        shown = os.fsencode(name).decode(errors="replace")
-        for label in [result.best] if options.best else result.scores:
-            rows.append([shown, label, result.scores[label], int(result.margins[label] > 0)])
-        if options.masks:
-            _draw(result, name, options.masks)
-    return rows, problems
+            for entry in batch:
+                try:
+                    photographs.append(classifier.read(entry.path))
+                    readable.append(entry)
+                except UserError as error:
+                    outcomes[entry] = str(error)
+            for entry, result in zip(readable, classifier.classify(photographs), strict=True):
+                outcomes[entry] = self._findings(entry, result)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(batch) == 1:
+                return [f"{batch[0].path}: there is not enough memory for this image"]
+        return [outcomes.get(entry) or self([entry])[0] for entry in batch]
+
+    def _findings(self, entry: Entry, result: "Result") -> Findings:
+        from PIL import Image
+
+        from regionsvm.figures.overlay import highlight, label_picture
+
+        options, classes = self.options, self.classifier.classes
+        shown = os.fsencode(entry.name).decode(errors="replace")
+        rows = [
+            [shown, name, result.scores[name], int(result.margins[name] > 0)]
+            for name in ([result.best] if options.best else classes)
+        ]
+        pictures = {
+            name: _encoded(
+                Image.fromarray(highlight(result.image, result.mask(name))), "JPEG", quality=90
+            )
+            for name in (result.present or [result.best] if options.masks else [])
+        }
+        labels = b""
+        if options.segmentation:
+            labels = _encoded(label_picture(result.labels(), len(classes)), "PNG")
+        annotations = [
+            {
+                "category_id": 1 + classes.index(name),
+                "score": score,
+                "bbox": [left, top, right - left, bottom - top],
+                "area": area,
+                "iscrowd": 0,
+                "segmentation": [polygon.ravel().tolist() for polygon in outline],
+            }
+            for name, score, (left, top, right, bottom), area, outline in (
+                result.boxes() if options.coco else []
+            )
+        ]
+        return Findings(entry, result.shape, classes, rows, pictures, labels, annotations)
 
 
-def _draw(result: "Result", name: str, masks: Path) -> None:
-    """`a/b.jpg` gives `a/b.jpg.<class>.jpg`, for each class present or else for the best one."""
-    from PIL import Image
+def _encoded(picture: Any, kind: str, **options: Any) -> bytes:
+    file = BytesIO()
+    picture.save(file, kind, **options)
+    return file.getvalue()
 
-    from regionsvm.figures.overlay import veil
 
-    inside = masks.joinpath(*("_up" if part == ".." else part for part in name.split("/") if part))
-    for label in result.present or [result.best]:
-        with atomic(inside.with_name(f"{inside.name}.{safe_name(label)}.jpg")) as partial:
-            Image.fromarray(veil(result.image, ~result.mask(label))).save(partial, quality=90)
+class _Writer:
+    """All outputs. They are checked at once, but none changes until an image has been predicted."""
+
+    def __init__(self, options: Namespace, stack: ExitStack) -> None:
+        self.masks = options.masks and MaskFolder(options.masks)
+        self.labels = options.segmentation and MaskFolder(options.segmentation)
+        table, coco = (path and Destination.of(path) for path in (options.output, options.coco))
+        if table and coco and table.path == coco.path:
+            raise UserError("--output and --coco need different files.")
+        self.spools: dict[Destination, Any] = {}
+        for destination in filter(None, (table, coco)):
+            destination.check()
+            self.spools[destination] = stack.enter_context(destination.spool())
+        self.table_file = self.spools.get(table)
+        self.coco = coco and CocoWriter(
+            self.spools[coco], stack.enter_context(coco.spool()), coco.folder
+        )
+        self.classes: list[str] = []
+
+    def add(self, found: Findings) -> Iterator[str]:
+        """Write one image's findings, and yield what was wrong with any file that was left out."""
+        if not self.classes:
+            self._start(found.classes)
+        self.table.write(found.rows)
+        if self.coco:
+            self.coco.add(found.entry.path, found.shape, found.annotations)
+        files = [(self.masks, f"{safe_name(k)}.jpg", v) for k, v in found.pictures.items()]
+        if self.labels:
+            files.append((self.labels, "png", found.labels))
+        for folder, suffix, content in files:
+            try:
+                folder.write(f"{found.entry.name}.{suffix}", content)
+            except (UserError, OSError) as error:
+                yield str(error)
+
+    def _start(self, classes: list[str]) -> None:
+        self.classes = classes
+        for folder in filter(None, (self.masks, self.labels)):
+            folder.claim()
+        if self.labels:
+            self.labels.name_classes(classes)
+        self.table = CsvWriter(
+            self.table_file or sys.stdout, ["image", "class", "score", "present"]
+        )
+
+    def finish(self) -> None:
+        if not self.classes:
+            return
+        if self.coco:
+            self.coco.finish(self.classes)
+        for destination, spool in self.spools.items():
+            spool.flush()
+            destination.write(spool.buffer)

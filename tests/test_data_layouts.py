@@ -110,7 +110,7 @@ def test_split_folders_are_never_classes(tmp_path, train, test):
 
 
 @pytest.mark.parametrize(
-    "loose", ["test1", "test/unknown", "test/test", "test_public", "unlabeled"]
+    "loose", ["test1", "test/unknown", "test/test", "test_public", "unlabeled", "new"]
 )
 def test_unlabelled_images_are_left_out(tmp_path, loose):
     listing = listed(touched(tmp_path / "d", f"train/cat/1.jpg,train/dog/1.jpg,{loose}/1.jpg"))
@@ -152,6 +152,20 @@ def test_a_competition_s_folder(tmp_path):
     assert summary(listed(root)) == {"train_images/1.jpg": "train cat"}
     write(root / "test.csv", "id,site,label\n1,x,dog")
     assert summary(listed(root))["test_images/1.jpg"] == "test dog"
+
+
+@pytest.mark.parametrize(
+    "folders", ["images/north images/south", "skin_part_1 skin_part_2", "train/p1 valid/p2"]
+)
+def test_a_table_wins_over_folders_that_only_hold_files(tmp_path, folders):
+    files = [f"{folder}/{number}.jpg" for number, folder in enumerate(folders.split())]
+    write(touched(tmp_path / "d", files) / "labels.csv", "id,label\n0,cat\n1,dog")
+    assert summary(listed(tmp_path / "d")) == dict(zip(files, ["cat", "dog"], strict=True))
+
+
+def test_folds_are_no_classes(tmp_path):
+    files = [f"fold{number}/{name}/1.jpg" for number in (1, 2) for name in ("cat", "dog")]
+    assert list(summary(listed(touched(tmp_path / "d", files))).values()) == ["cat", "dog"] * 2
 
 
 def test_a_table_with_boxes_in_each_split(tmp_path):

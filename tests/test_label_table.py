@@ -179,9 +179,10 @@ def test_what_is_ambiguous_is_named(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_doubts_are_noted(tmp_path):
-    notes = read(tmp_path, "image,labels,site\na,Cat,x\nb,cat,x\nd,dog,x\n").notes
-    for note, names in zip(notes, ["site", "Cat and cat"], strict=True):
+def test_case_makes_no_class_and_unused_columns_are_named(tmp_path):
+    listing = read(tmp_path, table("image,labels,site", "CAT,x", "cat,x", "cat,x", "a,x", "A,x"))
+    assert list(positives(listing).values()) == [["cat"]] * 3 + [["a"], ["A"]]
+    for note, names in zip(listing.notes, ["site", "CAT as cat"], strict=True):
         assert names in note
 
 

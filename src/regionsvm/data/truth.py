@@ -122,10 +122,9 @@ def _is_sideways(stated: tuple[float, ...], upright: list[int]) -> bool:
 
 
 def _turn_of(path: Path) -> tuple[bool, bool, bool]:
-    from PIL import ExifTags, Image
+    from regionsvm.data.formats import open_picture
 
-    with Image.open(path) as image:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _NO_TURN)
+    return _TURNS.get(open_picture(read_bytes(path)).orientation, _NO_TURN)
 
 
 def _upright_objects(
@@ -185,16 +184,15 @@ def _find_masks(dataset: Dataset, rows: range | list[int]) -> dict[int, _Mask]:
             places[folder] = [pair for pair in found if os.path.isdir(pair[0])]  # noqa: PTH112
         return places[folder]
 
-    masks = {}
+    masks, root = {}, str(dataset.root)
     for row in rows:
-        image = os.path.normpath(os.path.join(dataset.root, dataset.files[row]))  # noqa: PTH118
-        folder, name = os.path.split(image)
+        image = os.path.join(root, dataset.files[row])  # noqa: PTH118
+        folder, _, name = os.path.normpath(image).rpartition("/")
         stem = without_suffix(name)
         for place, top in places_of(folder):
-            paths = (f"{place}/{start}.png" for start in (name, stem, f"{stem}_mask"))
-            if path := next(filter(os.path.isfile, paths), None):
-                masks[row] = _Mask(Path(path), Path(top))
-                break
+            for path in f"{place}/{name}.png", f"{place}/{stem}.png", f"{place}/{stem}_mask.png":
+                if row not in masks and os.access(path, os.F_OK):
+                    masks[row] = _Mask(Path(path), Path(top))
     return masks
 
 

@@ -17,7 +17,7 @@ from regionsvm.errors import UserError
 
 _LARGEST = np.finfo(np.float32).max
 _TITLE_LINES = 20
-_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NO_LABEL = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 _LABEL_COLUMN = re.compile(r"#?\W*(bag\W*_?)?(labels?|class|target|y)", re.IGNORECASE)
 _BAG_COLUMN = re.compile(r"#?\W*(bag|group|molecule)s?\W*_?(id|name|index)?", re.IGNORECASE)
@@ -64,6 +64,7 @@ def read_bags(path: str | Path) -> tuple[Bags, np.ndarray, np.ndarray]:
 
 
 def _table(text: str) -> Iterator[_Instance]:
+    text = text.replace("−", "-")
     last_line = text.rstrip().rpartition("\n")[2]
     delimiter = next((mark for mark in "\t;,|" if last_line.count(mark) > 1), " ")
     start = list(islice(_rows(text, delimiter), _TITLE_LINES))
@@ -76,7 +77,7 @@ def _table(text: str) -> Iterator[_Instance]:
         titles += 1
     rows = islice(_rows(text, delimiter), titles, None)
     header: list[str] = []
-    if len(start) > titles + 1 and _is_header(_rows(text, delimiter), titles):
+    if start and _is_header(_rows(text, delimiter), titles):
         header = next(rows)[1]
     label, bag, skipped = _columns(header, [cells for _, cells in start[titles + 1 :]])
     # With another delimiter, a comma is the decimal mark unless it may stand before thousands.
@@ -106,7 +107,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _label(cell: str) -> str:
-    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", " ".join(cell.split()).replace("−", "-"))
+    return re.sub(r"^\+?(-?\d+)([.,]0*)?$", r"\1", " ".join(cell.split()))
 
 
 def _is_header(rows: Iterator[tuple[int, list[str]]], titles: int) -> bool:
@@ -130,7 +131,7 @@ def _is_header(rows: Iterator[tuple[int, list[str]]], titles: int) -> bool:
     if any(_label(label) == its or bag == other for its, other, _ in rest):
         return False
     others = {its for its, _, _ in rest}
-    odd = not _is_number(label) and all(map(_is_number, others))
+    odd = bool(rest) and not _is_number(label) and all(map(_is_number, others))
     numbered = len(features) > 1 and features in (counts[k : k + len(features)] for k in range(3))
     return odd or numbered or (len(others) > 1 and bool(_LABEL_COLUMN.fullmatch(label)))
 
@@ -244,5 +245,5 @@ def _numbers(cells: list[str], line: int) -> np.ndarray:
             _numbers([cell], line)
     raise UserError(
         f"line {line} has the feature {cells[0]!r}. Features must be finite numbers, "
-        "with no thousands separator. Where 1,234 is a fraction, write 1.234."
+        "with no thousands separator, and with a point for decimals if a comma could be one."
     )

@@ -18,6 +18,7 @@ from regionsvm.data.readers.listing import (
     tabulate,
 )
 from regionsvm.data.readers.paths import (
+    SPLIT_NAMES,
     find_photographs,
     is_container,
     split_of,
@@ -35,12 +36,28 @@ Tree = dict[str, "Tree"]
 Places = dict[str, tuple[str, str]]  # the class and split of the images below each path
 
 
-def has_class_folders(root: Path) -> bool:
+def class_folders(root: Path) -> Places:
+    """The folders that would be classes, if there are any."""
     try:
         places = _places(root, find_photographs(root))
     except UserError:
-        return False
-    return not all(is_container(name) for name, _ in places.values())
+        return {}
+    return {} if all(is_container(name) for name, _ in places.values()) else places
+
+
+def are_surely_classes(places: Places) -> bool:
+    """Whether these folders win over label files.
+
+    They must lie right in the data set's folder, or in `train` and its kin. They must not be
+    numbered parts, or folders of patients, which no two splits share.
+    """
+    tops = ((path.partition("/")[0], name) for path, (name, _) in places.items())
+    at_top = any(class_name(top) == name or top.lower() in SPLIT_NAMES for top, name in tops)
+    names = {name for name, _ in places.values()}
+    words = {tuple(words_of(name)) for name in names}
+    are_parts = len(words) == 1 and any(map(is_container, *words))
+    unshared = len({split for _, split in places.values()}) > 1 and len(names) == len(places)
+    return at_top and not are_parts and not unshared
 
 
 def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
@@ -73,7 +90,7 @@ def read_annotations(root: Path, wanted: Collection[str]) -> dict[str, Annotatio
     return voc.read_annotations(root, wanted, lenient=True)
 
 
-def annotation_files(root: Path) -> list[Path]:
+def annotation_files(root: Path) -> list[str]:
     return voc.annotation_files(root)
 
 
@@ -153,15 +170,19 @@ def _splits(tree: Tree) -> dict[str, str]:
     splits = {name: split for name, split in mentions.items() if split_of(name) or has_twin(name)}
     if len(set(splits.values())) > 1 or len(splits) == len(_names(tree)):
         return splits
-    # Beside a folder of loose test images, only one folder has classes.
-    divided = [name for name in mentions if len(_names(tree[name])) > 1]
-    is_pair = len(set(mentions.values())) > 1 and len(mentions) == len(_names(tree))
-    return mentions if is_pair and any("" not in tree[name] for name in divided) else {}
+    divided = [name for name in _names(tree) if "" not in tree[name] and len(tree[name]) > 1]
+    if divided == _names(tree) and all(map(is_container, divided)):  # fold_1, fold_2 and so on
+        return dict.fromkeys(divided, "")
+    # Beside one folder of loose images, whatever its name, only train has class folders.
+    is_pair = len(_names(tree)) == 2 and [mentions.get(name) for name in divided] == ["train"]
+    return {divided[0]: "train"} if is_pair else {}
 
 
 def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Places:
     others = [name for name in _names(tree) if name not in splits]
-    if stray := [name for name in others if len(_names(tree[name])) > 1]:
+    # Other folders are unlabelled images, unless they may hold or be the classes.
+    is_flat = not any(_names(tree[name]) for name in splits)
+    if stray := [name for name in others if is_flat or len(_names(tree[name])) > 1]:
         raise UserError(
             f"{root}: beside the folders of the splits there are images in {some(stray)}. "
             "Move them into a split, or out of the data set."

@@ -4,6 +4,7 @@ Each such module has `read_listing` for the labels, `read_annotations` for the b
 `annotation_files` for the files that those come from.
 """
 
+import unicodedata
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,15 @@ import numpy as np
 
 from regionsvm.data.readers import coco, folders, table, voc, yolo
 from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, some
-from regionsvm.data.readers.paths import label_files, split_of
-from regionsvm.data.walk import files_in, find_files, find_images, subfolders, suffix_of
+from regionsvm.data.readers.paths import label_files
+from regionsvm.data.walk import (
+    IMAGE_SUFFIXES,
+    files_in,
+    find_files,
+    find_images,
+    subfolders,
+    suffix_of,
+)
 from regionsvm.errors import UserError
 
 READERS = {"voc": voc, "folders": folders, "table": table, "coco": coco, "yolo": yolo}
@@ -44,19 +52,29 @@ def recognise(path: Path) -> Source:
     path = path.resolve()
     if tree := _voc_tree(path):
         return Source("voc", tree.resolve())
-    if yolo.is_tree(path):
+    classes = folders.class_folders(path)
+    if yolo.is_tree(path, has_class_folders=bool(classes)):
         return Source("yolo", path)
-    if folders.has_class_folders(path):
+    if folders.are_surely_classes(classes):
         return Source("folders", path)
-    return _annotated_source(path) or _last_resort(path)
+    # Tools write one XML file per image, so a single one is something else.
+    if not classes and len(list(islice(find_files(path, {".xml"}), 2))) > 1:
+        return _inner_source(path) or Source("voc", path)
+    if source := _label_source(path) or _inner_source(path):
+        return source
+    if not classes and (other := next(find_files(path, _REFUSALS), None)):
+        raise _refusal(path / other)
+    if not any(find_images(path)):
+        raise UserError(f"{path}: found no images. {folders.EXPECTED}")
+    return Source("folders", path)
 
 
 def read_listing(source: Source, cache: Path, reading: Reading = DEFAULT_READING) -> Listing:
     """The images and labels of a data set. `cache` is a folder for what is slow to parse."""
     listing = READERS[source.layout].read_listing(source.path, cache, reading)
-    # Elsewhere a name belongs to an object that someone outlined, such as an empty shelf.
+    # In the other layouts a name belongs to an object that someone outlined, like an empty shelf.
     if source.layout in ("folders", "table"):
-        listing = _without_no_class(source, listing, reading)
+        listing = _without_no_class(source, _in_one_spelling(listing), reading)
     return listing
 
 
@@ -68,8 +86,13 @@ def _file_source(path: Path) -> Source:
         return Source("table", path)
     if suffix in yolo.CONFIG_SUFFIXES:
         return Source("yolo", path)
+    raise _refusal(path)
+
+
+def _refusal(path: Path) -> UserError:
+    suffix = suffix_of(path.name)
     advice = _REFUSALS.get(suffix, folders.EXPECTED)
-    raise UserError(f"{path}: labels are not read from a {suffix or 'bare'} file. {advice}")
+    return UserError(f"{path}: labels are not read from a {suffix or 'bare'} file. {advice}")
 
 
 def _voc_tree(folder: Path, depth: int = 2) -> Path | None:
@@ -84,21 +107,17 @@ def _voc_tree(folder: Path, depth: int = 2) -> Path | None:
     return trees[0] if trees else None
 
 
-def _annotated_source(root: Path) -> Source | None:
-    """The data set of the label files in `root`, or in the one folder that it holds."""
-    inside = subfolders(root)
-    if len(inside) == 1 and not files_in(root, (".json", ".xml", *table.SUFFIXES)):
-        (only,) = inside.values()
-        wraps = subfolders(only) and not (only.is_symlink() or split_of(only.name))
-        if wraps and voc.is_tree(only):
-            return Source("voc", only)
-        if wraps and yolo.is_tree(only):
-            return Source("yolo", only)
-        if wraps and not folders.has_class_folders(only) and (source := _annotated_source(only)):
-            return source
-    # Tools write one XML file per image, so a single one is something else.
-    if len(list(islice(find_files(root, {".xml"}), 2))) > 1:
-        return Source("voc", root)
+def _inner_source(root: Path) -> Source | None:
+    """An archive often unpacks into one more folder, which then holds the label files."""
+    inside = list(subfolders(root).values())
+    if len(inside) != 1 or inside[0].is_symlink() or files_in(root, {".xml", *IMAGE_SUFFIXES}):
+        return None
+    source = recognise(inside[0])
+    return None if source.layout == "folders" else source
+
+
+def _label_source(root: Path) -> Source | None:
+    """The one table or COCO file in `root`, or the folder itself if each split has its own."""
     tables, documents = label_files(root, table.SUFFIXES), label_files(root, {".json"})
     by_split = [files for files in (documents, tables) if any(files.values())]
     files = by_split[0] if len(by_split) == 1 else tables | documents
@@ -111,13 +130,26 @@ def _annotated_source(root: Path) -> Source | None:
     return source if len(files) == 1 else source._replace(path=root)
 
 
-def _last_resort(root: Path) -> Source:
-    if not folders.has_class_folders(root):
-        for name in islice(find_files(root, _REFUSALS), 1):
-            _file_source(root / name)
-        if not any(find_images(root)):
-            raise UserError(f"{root}: found no images. {folders.EXPECTED}")
-    return Source("folders", root)
+def _in_one_spelling(listing: Listing) -> Listing:
+    """`Heron` and `heron` are one class, under the commoner spelling. `Aa` and `aa` are two."""
+    names, labels = listing.classes.tolist(), listing.labels.copy()
+    first: dict[str, int] = {}
+    merged = []
+    for column in np.argsort(-(labels > 0).sum(axis=0), kind="stable").tolist():
+        name = names[column]
+        key = unicodedata.normalize("NFKC", name).casefold() if len(name) > 2 else name
+        if (kept := first.setdefault(key, column)) != column:
+            labels[:, kept] = np.maximum(labels[:, kept], labels[:, column])
+            merged.append(f"{name} as {names[kept]}")
+    if not merged:
+        return listing
+    note = f"These differ only in case, and were read as one class: {some(merged)}."
+    return _with_classes(replace(listing, labels=labels), sorted(first.values()), note)
+
+
+def _with_classes(listing: Listing, columns: list[int], note: str) -> Listing:
+    labels, notes = np.ascontiguousarray(listing.labels[:, columns]), (*listing.notes, note)
+    return replace(listing, classes=listing.classes[columns], labels=labels, notes=notes)
 
 
 def _without_no_class(source: Source, listing: Listing, reading: Reading) -> Listing:
@@ -134,9 +166,4 @@ def _without_no_class(source: Source, listing: Listing, reading: Reading) -> Lis
         )
     count = counted(int((listing.labels[:, dropped] > 0).any(axis=1).sum()), "image")
     note = f"Taken to mean that no class is present: {names} ({count}). See labels.no_class."
-    return replace(
-        listing,
-        classes=listing.classes[~dropped],
-        labels=np.ascontiguousarray(listing.labels[:, ~dropped]),
-        notes=(note, *listing.notes),
-    )
+    return _with_classes(listing, np.flatnonzero(~dropped).tolist(), note)

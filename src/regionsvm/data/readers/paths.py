@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
@@ -27,13 +27,13 @@ from regionsvm.errors import UserError
 
 MASK_NAMES = "class_names.txt"
 SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("train", "training", "trainval", "trn"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing", "evaluation", "holdout"), "test"),
+    **dict.fromkeys(("test", "testing", "evaluation", "holdout", "tst"), "test"),
 }
 # These words say that a folder holds files, and nothing about what the images show.
 _CONTAINER = re.compile(
-    r"(jpeg|jpg|png)?(image|img)s?|photo(graph)?s?|pictures|data(set)?|set|split|part|batch"
+    r"(jpeg|jpg|png)?(image|img)s?|photo(graph)?s?|pictures|data(set)?|set|split|part|batch|fold"
     r"|annotations?|labels|xmls?"
 )
 _LABEL_FOLDERS = ("annotations", "labels", "meta", "metadata", "splits")
@@ -68,9 +68,9 @@ def split_within(name: str) -> str:
     return split_of(name) or (splits.pop() if len(splits) == 1 else "")
 
 
-def split_above(file: str) -> str:
+def split_above(file: str, read: Callable[[str], str] = split_of) -> str:
     """The split of the first folder in a relative path that has one, or ""."""
-    return next(filter(None, map(split_of, file.split("/")[:-1])), "")
+    return next(filter(None, map(read, file.split("/")[:-1])), "")
 
 
 def name_in_split(name: str, split: str) -> str:
@@ -173,12 +173,16 @@ def _only(label_file: Path, name: str, files: list[str]) -> str:
     return files[0] if files else name
 
 
-def match_names(names: Sequence[str], files: Iterable[str], split: str = "") -> list[list[str]]:
+def match_names(names: Sequence[str], files: Collection[str], split: str = "") -> list[list[str]]:
     """For each name, the files that fit it best: one, none, or several that fit equally well.
 
     A name may lack its folders or its suffix, or come from another machine, so the files whose
     paths end most like it are taken. Among those, the folder of `split` is preferred.
     """
+    # This is the quick way for the usual case, in which each name is the stem of one file.
+    by_stem = {file.rpartition("/")[2].rpartition(".")[0]: file for file in files}
+    if len(by_stem) == len(files) and by_stem.keys() >= set(names):
+        return [[by_stem[name]] for name in names]
     by_ending = defaultdict(list)
     for file in files:
         for ending in _endings(file):
@@ -248,7 +252,7 @@ def _longest_ending(name: str, known: Collection[tuple[str, ...]]) -> tuple[str,
 def _fit(name: str, file: str, depth: int, split: str) -> tuple[int, ...]:
     """A larger value is a better fit."""
     backwards = [without_suffix(path).split("/")[::-1] for path in (name, file)]
-    own_split = next(filter(None, map(split_within, file.split("/")[:-1])), "")
+    own_split = split_above(file, split_within)
     return (
         sum(takewhile(bool, map(str.__eq__, *backwards))),
         bool(split) and own_split == split,

@@ -3,8 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -89,8 +88,7 @@ def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
         classes += table.classes
         columns += table.columns
         notes += table.notes
-    listing = tabulate(path, root, entries, dict.fromkeys(notes), classes)
-    return replace(listing, notes=(*listing.notes, *_alike(listing.classes.tolist())))
+    return tabulate(path, root, entries, dict.fromkeys(notes), classes)
 
 
 def annotation_files(path: Path) -> list[Path]:
@@ -142,6 +140,8 @@ def _parse(path: Path, reading: Reading) -> _Table:
     groups = sheet.cells(_GROUP)
     roles = sheet.image_column, split_column, sheet.find(_GROUP)
     others = [name for name in sheet.columns if name not in roles]
+    if not others:
+        raise UserError(f"{path}: no column holds labels. Add one that is called `labels`.")
     flags, lists = _label_columns(sheet, others, missing, reading)
 
     labels: list[Labels] = [{} for _ in sheet.lines]
@@ -246,7 +246,7 @@ def _label_columns(
         if (texts and len(rivals) > 1) or not (rivals or len(chosen) == 1):
             raise UserError(
                 f"{sheet.path}: no column is called `labels`, and any of "
-                f"{some(rivals or others, 10) or 'none'} may hold them. "
+                f"{some(rivals or others, 10)} may hold them. "
                 "Name the right column or columns in the setting labels.columns."
             )
         chosen = texts or flags or chosen
@@ -369,11 +369,3 @@ def _merged(where: str, first: Entry, second: Entry, same_labels: bool) -> Entry
     return Entry(
         first.image, first.file, labels, first.split or second.split, first.group or second.group
     )
-
-
-def _alike(classes: list[str]) -> Iterator[str]:
-    spellings: dict[str, list[str]] = {}
-    for name in classes:
-        spellings.setdefault(name.casefold(), []).append(name)
-    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        yield f"These differ only in case, and count as separate classes: {some(alike)}."

@@ -48,9 +48,9 @@ def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
     return _from_xml(root, lists, files, cache)
 
 
-def annotation_files(root: Path) -> list[Path]:
+def annotation_files(root: Path) -> list[str]:
     folder = _xml_folder(root)
-    return [folder / name for name in find_files(folder, {".xml"})]
+    return [f"{folder}/{name}" for name in find_files(folder, {".xml"})]
 
 
 def read_annotations(
@@ -226,7 +226,7 @@ def _from_class_lists(root: Path, lists: Lists, files: list[str]) -> Listing:
         labels=np.ascontiguousarray(labels.T),
         annotations=str(root),
         protocol=len(set(splits.values())) == 3,
-        notes=(*_unused(files, used), *_unpaired(root, files)),
+        notes=(*_unused(files, used), *_without_image(root, files)),
     )
 
 
@@ -260,8 +260,7 @@ def _unused(files: list[str], used: Collection[str]) -> list[str]:
     return left_out("no annotation or list names them", sorted({*files} - {*used}))
 
 
-def _unpaired(root: Path, files: list[str]) -> Iterator[str]:
+def _without_image(root: Path, files: list[str]) -> Iterator[str]:
     names = [name[:-4] for name in find_files(_xml_folder(root), {".xml"})]
-    stems = {without_suffix(file.rpartition("/")[2]) for file in files}
-    if spare := [name for name in names if without_suffix(name.rpartition("/")[2]) not in stems]:
+    if spare := [n for n, found in zip(names, match_names(names, files), strict=True) if not found]:
         yield f"No image has the name of these XML files: {some(spare)}."

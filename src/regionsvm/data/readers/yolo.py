@@ -1,5 +1,6 @@
 """YOLO's layout: one text file per image, with one line per object."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -27,6 +28,7 @@ from regionsvm.data.readers.paths import (
     match_names,
     split_above,
     split_of,
+    split_within,
 )
 from regionsvm.data.walk import files_in, find_files, subfolders
 from regionsvm.errors import UserError
@@ -36,11 +38,11 @@ _FIRST_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+.\de]+){4,}\s*
 _FRACTIONS = (1.0, 1.0)
 
 
-def is_tree(root: Path) -> bool:
-    folders = subfolders(root)
-    places = [root, *(folder for name, folder in folders.items() if split_of(name))]
-    named = _configs(root) or _names_files(root)
-    if not (named or any("labels" in subfolders(place) for place in places)):
+def is_tree(root: Path, has_class_folders: bool) -> bool:
+    places = [root, *(folder for name, folder in subfolders(root).items() if split_of(name))]
+    # Where text files only lie beside the images of class folders, the folders give the labels.
+    beside = _names_files(root) and not has_class_folders
+    if not (beside or _configs(root) or any("labels" in subfolders(place) for place in places)):
         return False
     sample = islice(find_files(root, {".txt"}), 200)
     return any(_FIRST_LINE.match(read_bytes(root / name)[:4096]) for name in sample)
@@ -58,7 +60,7 @@ def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
     labels = remembered(cache / "labels.json", root, sources, parse)
     splits = dict(reversed(list(_listed_splits(root, config, files))))
     # An image without a text file shows no object, unless nothing in its folder has labels.
-    groups = {file: splits.get(file) or split_above(file) for file in files}
+    groups = {file: splits.get(file) or split_above(file, split_within) for file in files}
     labelled = {file.rpartition("/")[0] for file in labels}
     entries, loose = [], []
     for file, split in groups.items():
@@ -99,7 +101,8 @@ def _configs(root: Path) -> list[Path]:
 
 def _names_files(root: Path) -> list[Path]:
     """Where Darknet, CVAT, Label Studio, labelImg and Roboflow list the classes."""
-    patterns = ("*.names", "classes.txt", "*/classes.txt", "*/*/classes.txt", "*/_darknet.labels")
+    patterns = ("*.names", "classes.txt", "*/classes.txt", "*/_darknet.labels")
+    patterns += ("*/labels/classes.txt", "labels/*/classes.txt")
     return [file for pattern in patterns for file in sorted(root.glob(pattern))]
 
 
@@ -122,14 +125,18 @@ def _open(path: Path) -> tuple[Path, dict[str, Any]]:
     # `path` is often stale, so it counts only if the user names this file and not its folder.
     home = configs[0].parent
     stated = home / str(config.get("path", ""))
-    return (stated.resolve() if path.is_file() and stated.is_dir() else home), config
+    is_used = path.is_file() and os.path.isdir(stated)  # noqa: PTH112
+    return (stated.resolve() if is_used else home), config
 
 
 def _class_names(root: Path, config: dict[str, Any]) -> dict[str, str]:
     """The name of each class's number. Without any, the numbers serve as names."""
     names = config.get("names", [])
     if not names and (files := _names_files(root)):
-        names = read_text(files[0]).rstrip().splitlines()
+        lists = [read_text(file).rstrip().splitlines() for file in files]
+        names = max(lists, key=len)
+        if any(its != names[: len(its)] for its in lists):
+            raise UserError(f"{some(list(map(str, files)))} number the classes differently.")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     return {str(index): class_name(str(name)) for index, name in pairs}
 
@@ -155,7 +162,7 @@ def _listed_splits(
             # The start of the path may be stale, as in Roboflow's ../train/images.
             parts = [part for part in re.split(r"[/\\]", str(place)) if part.strip(".")]
             endings = ("/".join(parts[start:]) for start in range(len(parts)))
-            found = next((ending for ending in endings if (root / ending).exists()), None)
+            found = next((end for end in endings if os.path.exists(root / end)), None)  # noqa: PTH110
             if found and (root / found).is_file():
                 lines = read_text(root / found).replace("\\", "/").splitlines()
                 matches = match_names([line.strip() for line in lines if line.strip()], files)
@@ -177,8 +184,8 @@ def _objects(path: Path, names: dict[str, str], has_keypoints: bool) -> list[Obj
 
 def _object(values: list[float], names: dict[str, str], has_keypoints: bool) -> Object:
     index, *values = values
-    if (name := names.get(f"{index:g}") if names else f"{index:g}") is None:
-        raise ValueError(f"class {index:g} has no name, as only {len(names)} are listed")
+    if not (name := names.get(f"{index:g}") if names else f"{index:g}"):
+        raise ValueError(f"class {index:g} has no name in the list of {len(names)} classes")
     if len(values) < 4:
         raise ValueError("expected a class, then the centre, width and height of its box")
     if len(values) < 6 or has_keypoints:

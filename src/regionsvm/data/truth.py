@@ -251,7 +251,7 @@ def _sample_is_black_and_white(folder: Path, changed: int) -> bool:
 
 def _names_file(folder: Path) -> Path | None:
     """VOC trees keep the file beside the folder of masks, and `predict` writes it inside."""
-    places = [folder, folder.parent] if folder.name in _MASK_FOLDERS else [folder]
+    places = [folder, folder.parent] if folder.name == MASKS else [folder]
     return next((place / MASK_NAMES for place in places if (place / MASK_NAMES).is_file()), None)
 
 

@@ -175,7 +175,7 @@ def _splits(tree: Tree) -> dict[str, str]:
         return dict.fromkeys(divided, "")
     # Beside one folder of loose images, whatever its name, only train has class folders.
     is_pair = len(_names(tree)) == 2 and [mentions.get(name) for name in divided] == ["train"]
-    return {divided[0]: "train"} if is_pair else {}
+    return mentions if is_pair else {}
 
 
 def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Places:

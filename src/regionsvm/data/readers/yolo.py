@@ -36,6 +36,10 @@ from regionsvm.errors import UserError
 CONFIG_SUFFIXES = (".yaml", ".yml")
 _FIRST_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+.\de]+){4,}\s*(\n|$)")
 _FRACTIONS = (1.0, 1.0)
+# Darknet, CVAT, Label Studio, labelImg and Roboflow list the classes in these files.
+_NAMES_FILES = (
+    "*.names classes.txt */classes.txt */labels/classes.txt labels/*/classes.txt */_darknet.labels"
+)
 
 
 def is_tree(root: Path, has_class_folders: bool) -> bool:
@@ -100,10 +104,7 @@ def _configs(root: Path) -> list[Path]:
 
 
 def _names_files(root: Path) -> list[Path]:
-    """Where Darknet, CVAT, Label Studio, labelImg and Roboflow list the classes."""
-    patterns = ("*.names", "classes.txt", "*/classes.txt", "*/_darknet.labels")
-    patterns += ("*/labels/classes.txt", "labels/*/classes.txt")
-    return [file for pattern in patterns for file in sorted(root.glob(pattern))]
+    return [file for pattern in _NAMES_FILES.split() for file in sorted(root.glob(pattern))]
 
 
 def _open(path: Path) -> tuple[Path, dict[str, Any]]:

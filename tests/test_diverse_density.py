@@ -9,7 +9,7 @@ from regionsvm.models.noisy_or import Likelihood, log_odds
 from regionsvm.models.rows import in_layout
 
 SIZES = [3, 1, 4, 2, 5]
-POSITIVE = np.array([True, True, False, True, False])
+SIGNS = np.array([1, 2, -1, 0.5, -3])  # with their weights
 
 
 def loss_as_written(parameters, instances, metric):
@@ -20,7 +20,7 @@ def loss_as_written(parameters, instances, metric):
         gaps = (instances - points) ** 2
     chances = np.exp(-(scales**2 * gaps).sum(axis=2)).max(axis=0)
     absent = np.multiply.reduceat(1 - chances, offsets_of(SIZES)[:-1])
-    return -np.log(np.where(POSITIVE, 1 - absent, absent)).sum()
+    return -np.log(np.where(SIGNS > 0, 1 - absent, absent)) @ abs(SIGNS)
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
@@ -31,7 +31,7 @@ def test_loss_and_gradient_match_the_formula_and_its_differences(is_sparse, metr
     instances = (random.random((15, 6)) * (random.random((15, 6)) < 0.5)).astype(np.float32)
     parameters = random.uniform(0.2, 1.2, (concepts, 2, 6))
     likelihood = Likelihood(in_layout(instances, is_sparse), offsets_of(SIZES), metric)
-    loss, gradient = likelihood.loss(parameters, POSITIVE)
+    loss, gradient = likelihood.loss(parameters, SIGNS)
     assert loss == pytest.approx(loss_as_written(parameters, instances, metric), rel=1e-5)
     numerical = optimize.approx_fprime(
         parameters.ravel(), lambda p: loss_as_written(p.reshape(-1, 2, 6), instances, metric)

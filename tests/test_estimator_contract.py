@@ -1,6 +1,9 @@
 """What every classifier of bags promises."""
 
+import inspect
 import pickle
+from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +15,9 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import validate_data
 
 from regionsvm import (
     Bags,
@@ -22,13 +28,17 @@ from regionsvm import (
     RegionLatentSVM,
     WitnessSVM,
 )
+from regionsvm.bag_classifier import BagClassifier, face_of
+from regionsvm.models import MODELS
+from regionsvm.models.own_estimator import EstimatorLearner
+from regionsvm.parts import build, factory_of
 
 CLASSIFIERS = [
     (CitationKNN(rank="max"), {"references": [1, 3]}),
     (DiverseDensity(starts=6), {"method": ["noisy_or", "em"]}),
-    (InstanceSVM(C=10), {"C": [3, 10]}),
-    (WitnessSVM(C=10), {"C": [3, 10]}),
-    (RegionLatentSVM(C=10), {"C": [3, 10]}),
+    (InstanceSVM(), {"C": [3, 10]}),
+    (WitnessSVM(), {"C": [3, 10]}),
+    (RegionLatentSVM(), {"C": [3, 10]}),
 ]
 
 
@@ -90,7 +100,9 @@ def test_sparse_equals_dense(model):
         assert model.decision_function(new) == pytest.approx(scores, rel=0.02, abs=0.02)
 
 
-@pytest.mark.parametrize("labels", [("bare", "cat"), (-1, 1), (False, True), (2.5, 7.0)])
+@pytest.mark.parametrize(
+    "labels", [("bare", "cat"), ("cat", "dog"), (-1, 1), (False, True), (7.0, 2.5)]
+)
 def test_any_two_labels_work(model, labels):
     labels = np.array(labels)
     assert (model.fit(BAGS, labels[Y].tolist()).predict(NEW) == labels[NEW_Y]).all()
@@ -123,8 +135,8 @@ def test_pipelines_searches_and_cross_validation_work(model, grid, pack):
     [
         ([np.zeros((0, 4)), *BAGS[1:]], Y, "Bag 0 is empty"),
         ([*BAGS[:-1], np.full((1, 4), np.nan)], Y, "Bag 23 holds NaN"),
-        (BAGS, np.ones(len(Y)), "exactly two classes"),
-        (BAGS, np.arange(len(Y)) % 3, "exactly two classes"),
+        (BAGS, np.ones(len(Y)), "only one class"),
+        (BAGS, np.linspace(0, 1, len(Y)), "continuous"),
         (BAGS, Y[:-1], "24 bags but 23 labels"),
     ],
 )
@@ -139,6 +151,154 @@ def test_it_needs_a_fit_on_the_same_features(model, method):
         getattr(model, method)(NEW)
     with pytest.raises(ValueError, match="fitted on 4"):
         getattr(model.fit(BAGS, Y), method)([np.ones((2, 3))])
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_estimator_and_the_workflow_agree(kind):
+    method = factory_of("model", {"kind": kind})
+    public = [type(model) for model, _ in CLASSIFIERS if model._method is method]
+    face = public[0] if public else face_of(method)(type("Face", (BagClassifier,), {}))
+    seeded = {"random_state": 5} if hasattr(method, "random_state") else {}
+    estimator, learner = face(**seeded).fit(BAGS, Y), build("model", {"kind": kind}, seed=5)
+    assert estimator.learner_ == learner
+    bags, labels, new = Bags.from_list(BAGS), np.int8(2 * Y - 1)[:, None], Bags.from_list(NEW)
+    searched = learner.search(bags, labels, new, [{}])[0, :, 0]
+    assert estimator.decision_function(NEW).tolist() == searched.tolist()
+
+
+def test_every_parameter_is_in_the_signature_and_documented_with_its_type(model):
+    names = [option.name for option in fields(model._method)] + ["pos_label", "class_weight"]
+    assert list(inspect.signature(type(model)).parameters) == names
+    assert [name for name in names if f"\n{name} : " not in model.__doc__] == []
+
+
+@pytest.mark.parametrize("labels", [("normal", "cancer"), ("healthy", "tumour"), (2, 1)])
+def test_the_bags_tell_which_label_is_positive(model, labels):
+    named = clone(model).fit(BAGS, np.array(labels)[Y])
+    assert named.pos_label_ == labels[1]
+    scores, turned = model.fit(BAGS, Y).decision_function(NEW), labels[1] < labels[0]
+    assert named.decision_function(NEW).tolist() == (-scores if turned else scores).tolist()
+    assert np.array_equal(named.instance_scores(NEW)[1], model.instance_scores(NEW)[1])
+
+
+@pytest.mark.parametrize("labels", [("normal", "cancer"), ("healthy", "tumour")])
+def test_a_positive_instance_may_lie_between_the_negative_ones(labels):
+    random, y = np.random.default_rng(0), np.arange(60) % 2
+    angles = random.uniform(0, 2 * np.pi, (60, 5))
+    bags = np.stack([np.cos(angles), np.sin(angles)], axis=2)
+    bags[y == 1, 0] *= 0.05
+    assert DiverseDensity(starts=5).fit(bags, np.array(labels)[y]).pos_label_ == labels[1]
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1.0, 1.0), (False, True), ("-1", "+1")])
+def test_plain_labels_mean_what_they_say_and_pos_label_overrides_them(labels):
+    y = np.array(labels)[1 - Y]
+    assert WitnessSVM().fit(BAGS, y).pos_label_ == labels[1]
+    assert WitnessSVM(pos_label=labels[0]).fit(BAGS, y).score(NEW, np.array(labels)[1 - NEW_Y]) == 1
+    with pytest.raises(ValueError, match="pos_label is 'cat'"):
+        WitnessSVM(pos_label="cat").fit(BAGS, y)
+
+
+@pytest.mark.parametrize("factor", [2.0**-20, 128])
+def test_the_defaults_give_the_same_scores_at_any_scale(model, factor):
+    def scores(factor):
+        edges = [[[0, len(bag) - 1]] for bag in BAGS]
+        bags = Bags.from_list([factor * bag for bag in BAGS], edges)
+        return model.fit(bags, Y).decision_function(bags)
+
+    assert scores(factor) == pytest.approx(scores(1), abs=1e-6)
+
+
+def test_several_classes_each_find_their_instance_and_one_may_have_none(model):
+    def three_classes(seed):
+        bags, y = problem(seed, count=48)
+        for bag in bags[3::4]:
+            bag[-1] = bag[-1, ::-1]
+        return bags, np.where(y, np.tile(["", "first", "", "last"], 12), "none")
+
+    if isinstance(model, CitationKNN):
+        model.set_params(rank=1)
+    new, truth = three_classes(1)
+    assert model.fit(*three_classes(0)).score(new, truth) > 0.85
+    evidence = model.instance_scores(new)
+    for column, bags in enumerate([evidence[1::4], evidence[3::4]]):
+        assert np.mean([bag[:, column].argmax() == len(bag) - 1 for bag in bags]) > 0.9
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM, RegionLatentSVM])
+def test_a_weight_equals_repeating_the_bag(svm, loss):
+    model, counts = svm(loss=loss, tol=1e-6), np.arange(len(Y)) % 3
+    repeated = np.repeat(np.arange(len(Y)), counts)
+    expected = clone(model).fit([BAGS[m] for m in repeated], Y[repeated]).decision_function(NEW)
+    assert model.fit(BAGS, Y, counts).decision_function(NEW) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_class_weight_is_a_weight_on_each_of_its_bags(model):
+    noisy = np.append(1 - Y[:4], Y[4:])
+    plain = model.fit(BAGS, noisy).decision_function(NEW)
+    weighted = model.fit(BAGS, noisy, 1 + 4 * noisy).decision_function(NEW)
+    assert weighted.mean() > plain.mean()
+    model.set_params(class_weight={1: 5}).fit(BAGS, noisy)
+    assert model.decision_function(NEW).tolist() == weighted.tolist()
+
+
+def test_only_the_methods_that_define_probabilities_give_them(model):
+    assert hasattr(model, "predict_proba") == isinstance(model, CitationKNN | DiverseDensity)
+    inputs = get_tags(model).input_tags
+    assert inputs.three_d_array and not inputs.two_d_array
+
+
+class OnRows:
+    """Makes each row of a table a bag, since scikit-learn's checks know only tables."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = True, False
+        return tags
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(validate_data(self, X)[:, None], y, sample_weight)
+
+    def _new_bags(self, X):
+        return super()._new_bags(validate_data(self, X, reset=False)[:, None])
+
+
+class CitationKNNOnRows(OnRows, CitationKNN): ...
+
+
+class DiverseDensityOnRows(OnRows, DiverseDensity): ...
+
+
+class InstanceSVMOnRows(OnRows, InstanceSVM): ...
+
+
+class WitnessSVMOnRows(OnRows, WitnessSVM): ...
+
+
+class RegionLatentSVMOnRows(OnRows, RegionLatentSVM): ...
+
+
+@pytest.mark.filterwarnings("ignore::regionsvm.models.solver.NotConverged")
+@pytest.mark.parametrize("on_rows", OnRows.__subclasses__())
+def test_scikit_learns_checks_pass(on_rows):
+    model = on_rows(**{"starts": 3} if on_rows is DiverseDensityOnRows else {})
+    # The iterative solvers stop short of seven digits, and a weighted vote is not two neighbours.
+    failing = {"check_sample_weight_equivalence_on_dense_data": "equal only within `tol`"}
+    if isinstance(model, CitationKNN):
+        failing["check_class_weight_classifiers"] = "no weight helps a class without voters"
+    if isinstance(model, DiverseDensity):
+        failing["check_non_transformer_estimators_n_iter"] = "each start has its own count"
+    results = check_estimator(model, expected_failed_checks=failing, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_the_estimators_in_a_model_file_of_format_1_predict_as_before():
+    """Release 0.1.0 wrote the state: a pipeline for each classifier, fitted to `BAGS` and `Y`."""
+    with np.load(Path(__file__).parent / "released_models" / "estimators1.npz") as stored:
+        found = EstimatorLearner(None, {}, 0).predict(stored, Bags.from_list(NEW))
+        assert found.scores == pytest.approx(stored["scores"], abs=1e-5)
+        assert found.evidence == pytest.approx(stored["evidence"], abs=1e-5)
 
 
 def test_the_transformer_maps_instances_and_keeps_the_edges_of_a_view():

@@ -12,6 +12,7 @@ from regionsvm.models.latent_model import Regions, Structure
 from regionsvm.models.latent_svm import Starts
 from regionsvm.models.latent_training import LatentTrainer, shared_part
 from regionsvm.models.solver import NotConverged, Objective
+from regionsvm.parts import build
 from regionsvm.regions.geometry import Grid
 
 CHAIN = np.array([[0, 1], [1, 2]])
@@ -147,7 +148,7 @@ def test_half_precision_and_sparse_storage_give_the_same_model():
         [h.astype(float) for h in halves],
         [sparse.csr_array(h.astype(float)) for h in halves],
     )
-    scores = [RegionLatentSVM(tol=1e-5).fit(form, y).decision_function(form) for form in forms]
+    scores = [RegionLatentSVM(1, tol=1e-5).fit(form, y).decision_function(form) for form in forms]
     np.testing.assert_allclose(scores[1:], [scores[0]] * 2, atol=0.01)
 
 
@@ -182,7 +183,7 @@ def test_it_warns_when_it_does_not_converge(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "option", [{"C": 0}, {"loss": "log"}, {"pairwise": 0.1}, {"starts": ["x"]}]
+    "option", [{"C": 0}, {"loss": "log"}, {"pairwise": 0.1}, {"starts": ["x"]}, {"rounds": 0}]
 )
 def test_bad_parameters_are_named(option):
     with pytest.raises(ValueError, match=f"^{next(iter(option))} is "):
@@ -220,3 +221,39 @@ def test_witness_svm_ends_at_the_optimum_for_its_own_witnesses():
         rows, np.ones(len(rows)), [m for m, _ in kept], np.ones(10), False
     )
     np.testing.assert_allclose(np.append(model.coef_, model.intercept_), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM])
+def test_the_defaults_solve_an_easy_problem_from_every_seed(svm):
+    for seed in range(20):
+        y, bags = np.arange(200) % 2, np.random.default_rng(seed).normal(size=(200, 20, 20))
+        bags[y == 1, 0, :3] += 4
+        assert svm().fit(bags[:100], y[:100]).score(bags[100:], y[100:]) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore::regionsvm.models.solver.NotConverged")
+@pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM, RegionLatentSVM])
+def test_the_defaults_are_not_blinded_by_a_large_mean(svm):
+    y, bags = np.arange(80) % 2, np.random.default_rng(0).normal(10, size=(80, 3, 5))
+    bags[y == 1, 0, :3] += 4
+    assert svm().fit(bags[:40], y[:40]).score(bags[40:], y[40:]) > 0.9
+
+
+def test_scores_follow_features_that_are_edited_in_place():
+    bags, y, _ = planted(30)
+    model = RegionLatentSVM(deviations=True).fit(bags, y)
+    before = model.decision_function(bags)
+    bags.features[::2] *= 3
+    after, fresh = model.decision_function(bags), Bags.from_list(list(bags), [GRID] * 30)
+    assert after.tolist() == model.decision_function(fresh).tolist() != before.tolist()
+
+
+def test_the_estimator_expresses_the_experiment_tuned():
+    bags, y, _ = planted(30)
+    options = {"deviations": True, "ground": "shared", "contrast": 1.4, "centred": True, "C": 2.5}
+    options |= {"intercept_scaling": 0.4, "starts": ["centre", "first", "above_mean"]}
+    learner = build("model", {"kind": "latent_svm", **options}, seed=0)
+    expected = learner.predict(learner.fit(bags, np.int8(2 * y - 1)[:, None], {}), bags)
+    model = RegionLatentSVM(**options).fit(bags, y)
+    assert model.decision_function(bags).tolist() == expected.scores[:, 0].tolist()
+    assert np.array_equal(np.concatenate(model.region_labels(bags)), expected.figure[:, 0])

@@ -20,6 +20,8 @@ from regionsvm.files import content_hash, exclusive
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}}
 _THIS_FILE = content_hash(Path(__file__).read_bytes())
 _INT = ir.IntType(32)
+with np.errstate(invalid="ignore"):  # some of the bit patterns are NaN
+    _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 class _SharedCache(FunctionCache):
@@ -50,8 +52,7 @@ def _as_float(_: Any, value: Any) -> Any:
         if "+f16c" in features or machine.startswith(("aarch64", "arm64")):
             return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
         # Without an instruction for it, LLVM would call a function that Numba does not link.
-        halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
-        return context.compile_internal(builder, lambda bits: halves[bits], signature, arguments)
+        return context.compile_internal(builder, lambda bits: _HALVES[bits], signature, arguments)
 
     return types.float32(value), generate
 

@@ -41,8 +41,10 @@ class Learner:
 
     A subclass is a frozen dataclass, whose fields are its options with their defaults and ranges.
     A `Point` overrides some of them. `labels` has shape (n_bags, n_classes), and holds +1, −1, or
-    0 for a bag that the class leaves out. A class's result must not depend on the classes beside
-    it, nor a bag's score on the bags beside it.
+    0 for a bag that the class leaves out. Any other magnitude is the bag's weight. A class's result
+    must not depend on the classes beside it, nor a bag's score on the bags beside it.
+
+    A method that defines probabilities also has `log_probability(scores)`.
     """
 
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:

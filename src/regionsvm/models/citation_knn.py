@@ -79,14 +79,7 @@ class CitationKnnLearner(Learner):
 
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
         own = replace(self, **point)
-        model = own._fit(bags, labels)
-        features = model.bags.features
-        arrays = {"instances": features}
-        if is_sparse(features):
-            arrays = {"values": features.data, "columns": features.indices, "rows": features.indptr}
-        settings = {name: np.array(value) for name, value in vars(own).items()}
-        kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": model.reach}
-        return arrays | kept | settings
+        return own.state_of(own._fit(bags, labels))
 
     def predict(self, state: State, bags: Bags) -> Prediction:
         own = replace(self, **{name: state[name].item() for name in vars(self)})
@@ -97,6 +90,19 @@ class CitationKnnLearner(Learner):
         evidence = np.zeros((len(kept), scores.shape[1]), np.float32)
         evidence[kept] = votes
         return Prediction(scores, evidence, evidence > 0)
+
+    def log_probability(self, scores: np.ndarray) -> np.ndarray:
+        """The logarithm of the share of the votes."""
+        return np.log(np.maximum((1 + scores) / 2, np.finfo(float).tiny))
+
+    def state_of(self, model: "Citations") -> State:
+        features = model.bags.features
+        arrays = {"instances": features}
+        if is_sparse(features):
+            arrays = {"values": features.data, "columns": features.indices, "rows": features.indptr}
+        settings = {name: np.array(value) for name, value in vars(self).items()}
+        kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": model.reach}
+        return arrays | kept | settings
 
     def _fit(self, bags: Bags, labels: np.ndarray) -> "Citations":
         known, _ = _taking_part(bags, self.skip_empty)
@@ -178,7 +184,8 @@ class Citations:
 
     Attributes
     ----------
-    labels : (n_bags, n_classes) int8: +1, −1, or 0 for a bag that the class leaves out
+    labels : (n_bags, n_classes)
+        Each bag's vote: +1 or −1 times its weight, or 0 if the class leaves it out.
     reach : (n_bags, n_classes, depth) float32
         The distances to a bag's nearest others, in order; infinite where they run out.
     """
@@ -193,7 +200,7 @@ class Citations:
         """A model that can answer for any number of citers up to `citers`."""
         bags = Bags.from_rows(in_best_layout(bags.instances()), offsets_of(bags.sizes))
         check_metric(distance.metric, bags.features)
-        labels = np.array(labels, np.int8, order="C")
+        labels = np.array(labels, float, order="C")
         counted = labels != 0
         reach = np.full((*labels.shape, min(citers, len(bags))), np.inf, np.float32)
         # Distances are symmetric, so a block meets only itself and the bags after it.
@@ -236,10 +243,11 @@ class Citations:
         against, in_favour = (referred[:, :, references] + cited[:, :, citers]).transpose(
             3, 2, 0, 1
         )
-        near, far = (_nearest(distances, self.labels == sign, 1)[..., 0] for sign in (1, -1))
+        near, far = (_nearest(distances, self.labels * sign > 0, 1)[..., 0] for sign in (1, -1))
         with np.errstate(invalid="ignore"):
             remoteness = np.nan_to_num(near / (near.astype(np.float64) + far), nan=0.5)
-        return (in_favour - against) / np.maximum(in_favour + against, 1) - _TIE_BREAK * remoteness
+            margin = np.nan_to_num((in_favour - against) / (in_favour + against))
+        return margin - _TIE_BREAK * remoteness
 
     def _votes(
         self, distances: np.ndarray, references: int, citers: int, owners: np.ndarray, n_owners: int
@@ -252,7 +260,7 @@ class Citations:
         radii = _nearest(distances, self.labels != 0, min(references, len(self.bags)))
         reach = np.ascontiguousarray(self.reach[..., :citers])
         referred, cited = (
-            np.zeros((n_owners, self.labels.shape[1], 1 + limits.shape[2], 2), np.int32)
+            np.zeros((n_owners, self.labels.shape[1], 1 + limits.shape[2], 2))
             for limits in (radii, reach)
         )
         for limits, by_voter, votes in ((radii, False, referred), (reach, True, cited)):
@@ -317,5 +325,7 @@ def _count(
                 side = 1 if labels[voter, label] > 0 else 0
                 for depth in range(limits.shape[2]):
                     if distances[bag, voter] <= limits[voter if by_voter else bag, label, depth]:
-                        votes[owners[bag, voter], label, depth + 1, side] += 1
+                        votes[owners[bag, voter], label, depth + 1, side] += abs(
+                            labels[voter, label]
+                        )
                         break

@@ -79,6 +79,9 @@ class DiverseDensityLearner(Learner):
         scores, evidence = map(np.column_stack, zip(*explained, strict=True))
         return Prediction(scores, evidence.astype(np.float32), evidence > 0)
 
+    def log_probability(self, scores: np.ndarray) -> np.ndarray:
+        return -np.logaddexp(0, -scores)
+
     def _log_odds(
         self, bags: Bags, points: np.ndarray, scales: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -104,12 +107,12 @@ class DiverseDensityLearner(Learner):
         random = np.random.default_rng(self.random_state)
         sides = [random.permutation(np.flatnonzero(side)) for side in (signs > 0, signs < 0)]
         chosen = np.sort(np.concatenate([side[: self.max_bags] for side in sides]))
-        bags, positive = bags[chosen], signs[chosen] > 0
+        bags, signs = bags[chosen], signs[chosen].astype(float)
         instances = bags.instances()
         check_metric(self.metric, instances)
         varying, unit, instances = _in_natural_units(instances)
-        climber = _Climber(self, instances, offsets_of(bags.sizes), positive)
-        starts = _starts(climber.offsets, positive, self.random_state)[: self.starts]
+        climber = _Climber(self, instances, offsets_of(bags.sizes), signs)
+        starts = _starts(climber.offsets, signs > 0, self.random_state)[: self.starts]
         loss, parameters = climber.add_concept(np.zeros((0, 2, len(varying))), starts)
         for _ in range(self.concepts - 1):
             loss, parameters = climber.add_concept(parameters, starts)
@@ -159,10 +162,10 @@ class _Climber:
         options: DiverseDensityLearner,
         instances: Matrix,
         offsets: np.ndarray,
-        positive: np.ndarray,
+        signs: np.ndarray,
     ) -> None:
         self.options, self.instances = options, instances
-        self.offsets, self.positive = offsets, positive
+        self.offsets, self.signs = offsets, signs
         self.likelihood = Likelihood(instances, offsets, options.metric)
         self.mean = instances.mean(axis=0, dtype=np.float64)
         # Scales are searched in this unit, so that they and the point are both of order 1.
@@ -201,13 +204,13 @@ class _Climber:
         """The E-step: each bag reduced to its closest instance, and the loss on those."""
         rows = best_instances(-self.likelihood.distances(parameters), np.diff(self.offsets))
         closest = Likelihood(self.instances[rows], np.arange(len(rows) + 1), self.options.metric)
-        return closest.loss(parameters, self.positive)[0], closest
+        return closest.loss(parameters, self.signs)[0], closest
 
     def _minimise(
         self, likelihood: Likelihood, start: np.ndarray, steps: int
     ) -> tuple[float, np.ndarray]:
         def function(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            loss, gradient = likelihood.loss(flat.reshape(start.shape) * self.units, self.positive)
+            loss, gradient = likelihood.loss(flat.reshape(start.shape) * self.units, self.signs)
             return loss, (gradient * self.units).ravel()
 
         flat = (start / self.units).ravel()

@@ -17,8 +17,8 @@ from regionsvm.models.base import Point, Prediction, Rounds, State, pack_histori
 from regionsvm.models.inference import infer
 from regionsvm.models.latent_model import LatentModel, Regions, Structure
 from regionsvm.models.latent_training import LatentTrainer, shared_part
-from regionsvm.models.linear_svm import LinearModel
-from regionsvm.models.rows import project, squared_norms
+from regionsvm.models.linear_svm import LinearModel, instance_moments
+from regionsvm.models.rows import project
 from regionsvm.models.solver import SvmLearner
 
 Start = Literal["baseline", "above_mean", "strongest", "centre", "first"]
@@ -107,11 +107,12 @@ class _Problem:
     def fitter(self, signs: np.ndarray, seed: int) -> Callable[[LatentLearner, str], LatentModel]:
         """A function that fits this class, each time from the constraints that it last found."""
         baseline = cache(lambda centred: self.shared(True, 1, centred).fitter(signs, seed))
+        moments = cache(partial(self._moments, signs))
         trainer = LatentTrainer(self.regions, signs, seed)
 
         def fit(point: LatentLearner, start: str) -> LatentModel:
             structure = Structure(*(getattr(point, field.name) for field in fields(Structure)))
-            objective = point.objective(signs, lambda: self._squares)
+            objective = point.objective(moments)
             n_states, centred = point.n_states, point.centred
             states = self.starts.states(start, lambda: baseline(centred)(objective), n_states)
             shared = self.shared(point.deviations, n_states, centred)
@@ -120,12 +121,16 @@ class _Problem:
 
         return fit
 
-    @cached_property
-    def _squares(self) -> np.ndarray:
-        """The squared norm of each bag's sum, or more where its instances cancel each other."""
-        bags = self.bags
-        apart = np.add.reduceat(squared_norms(bags.features, bags.rows), self.starts.first)
-        return np.maximum(apart, self.shared(False, 1, False).norms)
+    def _moments(self, signs: np.ndarray) -> tuple[np.ndarray, float]:
+        """The mean and variance of a bag's sum, apart from what its size explains.
+
+        Instances that cancel each other count as independent, since a labelling can part them.
+        """
+        mean, variance = instance_moments(self.bags, signs)
+        size = np.average(self.bags.sizes, weights=abs(signs))
+        residuals = self.shared(False, 1, False).rows - np.outer(self.bags.sizes, mean)
+        together = np.average(np.square(residuals).sum(axis=1), weights=abs(signs))
+        return size * mean, float(max(together, size * variance))
 
 
 def _figure_last(

@@ -150,7 +150,7 @@ class LatentTrainer:
             own=working.vectors,
             rows=working.column("slot"),
             norms=working.column("norm"),
-            margins=1 - self.signs[images] * fixed,
+            margins=1 - np.sign(self.signs[images]) * fixed,
             cuts=cuts * self.cut_scale,
         )
         solution = solve(problem, working.vectors.shape[1], alpha, objective, self.seed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from regionsvm.bags import Bags, Matrix, offsets_of
 from regionsvm.compiled import frozen, rows_of
 from regionsvm.models.base import Point, Prediction, Rounds, State, pack_histories
-from regionsvm.models.rows import best_instances, instance_sums, project, squared_norms
+from regionsvm.models.rows import best_instances, instance_sums, moments, project, squared_norms
 from regionsvm.models.solver import Constraints, Objective, SvmLearner, solve
 
 
@@ -42,6 +42,9 @@ class WholeRows(NamedTuple):
         mean = (rows.mean(axis=0, dtype=float) * centred).astype(np.float32)
         rows -= mean
         return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))), mean)
+
+    def moments(self, signs: np.ndarray) -> tuple[np.ndarray, float]:
+        return moments(self.rows, np.arange(len(signs)), abs(signs))
 
     def bias(self, weights: np.ndarray, centred_bias: float) -> float:
         return centred_bias - float((weights * self.mean).sum(dtype=float))
@@ -132,9 +135,8 @@ class WholeImageLearner(_LinearLearner):
         wholes = {c: WholeRows.of(bags.whole, c) for c in {point.centred for point in points}}
         for signs in labels.T:
             fits = {c: whole.fitter(signs, self.random_state) for c, whole in wholes.items()}
-            yield [
-                fits[p.centred](p.objective(signs, wholes[p.centred].norms.copy)) for p in points
-            ]
+            objectives = [p.objective(partial(wholes[p.centred].moments, signs)) for p in points]
+            yield [fits[p.centred](o) for p, o in zip(points, objectives, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -152,9 +154,11 @@ class _BestInstanceLearner(_LinearLearner):
         self, bags: Bags, labels: np.ndarray, points: list[Self]
     ) -> Iterator[list[LinearModel]]:
         for signs in labels.T:
-            yield [point._train(bags[signs != 0], signs[signs != 0]) for point in points]
+            used, signs = bags[signs != 0], signs[signs != 0]
+            scale = cache(partial(instance_moments, used, signs))
+            yield [point._train(used, signs, point.objective(scale)) for point in points]
 
-    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+    def _train(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
         raise NotImplementedError
 
 
@@ -169,12 +173,11 @@ class InstanceLearner(_BestInstanceLearner):
         stops sooner when no label changes.
     """
 
-    rounds: Rounds = 4
+    rounds: Rounds = 20
 
-    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+    def _train(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
         svm = RowSVM(bags.features, bags.rows, self.random_state)
         labels = np.repeat(signs, bags.sizes)
-        objective = self.objective(labels, lambda: svm.norms)
         free, sizes = np.flatnonzero(labels > 0), bags.sizes[signs > 0]
         history = []
         for _ in range(self.rounds):
@@ -183,10 +186,10 @@ class InstanceLearner(_BestInstanceLearner):
             scores = model.score(bags.features, svm.rows[free])
             imputed = np.where(scores > 0, 1, -1)
             imputed[best_instances(scores, sizes)] = 1
-            changed = free[imputed != labels[free]]
+            changed = free[imputed != np.sign(labels[free])]
             if not len(changed):
                 break
-            labels[free], svm.alpha[changed] = imputed, 0
+            labels[changed], svm.alpha[changed] = -labels[changed], 0
         return LinearModel(model.weights, model.bias, np.array(history))
 
 
@@ -202,12 +205,10 @@ class WitnessLearner(_BestInstanceLearner):
 
     rounds: Rounds = 20
 
-    def _train(self, bags: Bags, signs: np.ndarray) -> LinearModel:
+    def _train(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
         positives, negatives = bags[signs > 0], bags[signs < 0]
         count, candidates = len(positives), positives.rows
         first = offsets_of(np.concatenate([np.ones(count, int), negatives.sizes]))
-        norms = squared_norms(bags.features, bags.rows)
-        objective = self.objective(np.repeat(signs, bags.sizes), lambda: norms)
         model = self._between_means(bags, signs, objective)
         rows = np.concatenate([candidates[:count], negatives.rows])
         svm = RowSVM(bags.features, rows, self.random_state, first)
@@ -229,7 +230,12 @@ class WitnessLearner(_BestInstanceLearner):
         among those instances, and the SVM then finds no direction.
         """
         means = instance_sums(bags) / bags.sizes[:, None].astype(np.float32)
+        objective = objective._replace(intercept_scaling=1.0)  # no mean is left to make up for
         return WholeRows.of(means, centred=True).fitter(signs, self.random_state)(objective)
+
+
+def instance_moments(bags: Bags, signs: np.ndarray) -> tuple[np.ndarray, float]:
+    return moments(bags.features, bags.rows, np.repeat(abs(signs), bags.sizes))
 
 
 def _state(models: list[LinearModel]) -> State:

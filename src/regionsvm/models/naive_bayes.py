@@ -33,8 +33,8 @@ class NaiveBayesLearner(Learner):
         for signs in labels.T:
             units = smallest[(signs != 0) & np.isfinite(smallest)]
             one_count = float(np.median(units)) if len(units) else 1.0
-            sides = [signs > 0, signs < 0]
-            sums = np.array([whole[side].sum(axis=0, dtype=np.float64) for side in sides])
+            sides = np.maximum([signs, -signs], 0, dtype=float)
+            sums = np.array([np.einsum("i,iw->w", side, whole) for side in sides])
             counts = sums / one_count + smoothing
             present, absent = np.log(counts / counts.sum(axis=1, keepdims=True))
             weights.append((present - absent) / one_count)
@@ -44,3 +44,6 @@ class NaiveBayesLearner(Learner):
     def predict(self, state: State, bags: Bags) -> Prediction:
         # Unlike BLAS, einsum sums a row in the same order whatever rows stand beside it.
         return Prediction(np.einsum("iw,cw->ic", bags.whole, state["weights"]) + state["biases"])
+
+    def log_probability(self, scores: np.ndarray) -> np.ndarray:
+        return -np.logaddexp(0, -scores)

@@ -32,9 +32,9 @@ class Likelihood:
         """d(x) for each instance."""
         return _distances(*self.rows, self.offsets[-1], parameters, self.chi2)[0]
 
-    def loss(self, parameters: np.ndarray, positive: np.ndarray) -> tuple[float, np.ndarray]:
-        """Minus the logarithm of the diverse density, and its gradient."""
-        return _loss(*self.rows, self.offsets, positive, parameters, self.chi2)
+    def loss(self, parameters: np.ndarray, signs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Minus the logarithm of the diverse density, and its gradient. |sign| is a weight."""
+        return _loss(*self.rows, self.offsets, signs, parameters, self.chi2)
 
 
 def log_odds(distances: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -137,15 +137,17 @@ def _loss(
     dense: np.ndarray | None,
     sparse: tuple | None,
     offsets: np.ndarray,
-    positive: np.ndarray,
+    signs: np.ndarray,
     parameters: np.ndarray,
     chi2: bool,
 ) -> tuple[float, np.ndarray]:
     distances, nearest = _distances(dense, sparse, offsets[-1], parameters, chi2)
-    present, absent, pulls = _noisy_or(distances, offsets, positive)
+    present, absent, pulls = _noisy_or(distances, offsets, signs > 0)
     loss = 0.0
-    for bag in range(len(positive)):
-        loss -= present[bag] if positive[bag] else absent[bag]
+    for bag in range(len(signs)):
+        loss -= abs(signs[bag]) * (present[bag] if signs[bag] > 0 else absent[bag])
+        for row in range(offsets[bag], offsets[bag + 1]):
+            pulls[row] *= abs(signs[bag])
 
     gradient, zero = np.empty(parameters.shape), np.float32(0)
     for concept in range(len(parameters)):

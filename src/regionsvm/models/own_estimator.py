@@ -9,6 +9,7 @@ import numpy as np
 
 from regionsvm.bags import Bags
 from regionsvm.models.base import Learner, Point, Prediction, State
+from regionsvm.models.released import unpickled
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class EstimatorLearner(Learner):
         return {"pickle": np.frombuffer(pickle.dumps(self._fit(bags, labels, point)), np.uint8)}
 
     def predict(self, state: State, bags: Bags) -> Prediction:
-        return _predict(pickle.loads(state["pickle"].tobytes()), bags)
+        return _predict(unpickled(state["pickle"].tobytes()), bags)
 
     def _fit(self, bags: Bags, labels: np.ndarray, point: Point) -> list[Any]:
         estimators = []

@@ -51,6 +51,14 @@ def squared_norms(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
     return norms
 
 
+def moments(matrix: Matrix, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weighted mean of the rows, and their mean squared distance from it."""
+    total, weights = np.zeros(matrix.shape[1]), weights.astype(float)
+    _add_rows(rows_of(matrix), frozen(rows), weights, total)
+    mean, square = total / weights.sum(), np.average(squared_norms(matrix, rows), weights=weights)
+    return mean, float(max(square - np.square(mean).sum(), 0))
+
+
 def weighted_sums(bags: Bags, factors: np.ndarray, out: np.ndarray, slots: np.ndarray) -> None:
     """Set `out[slots[m], k]` to the sum over bag m of `factors[i, k]` × instance i."""
     _weighted_sums(rows_of(bags.features), bags.starts, bags.stops, frozen(factors), out, slots)
@@ -83,6 +91,12 @@ def _squared_norms(matrix: Any, rows: np.ndarray, scratch: np.ndarray, norms: np
         row_add(matrix, rows[i], 1.0, scratch)
         norms[i] = row_dot(matrix, rows[i], scratch)
         row_add(matrix, rows[i], -1.0, scratch)
+
+
+@compiled
+def _add_rows(matrix: Any, rows: np.ndarray, factors: np.ndarray, total: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row_add(matrix, rows[i], factors[i], total)
 
 
 @compiled

@@ -21,7 +21,7 @@ alone, and then steps along the most violated one.
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Interval
@@ -29,6 +29,7 @@ from annotated_types import Ge, Interval
 from regionsvm.compiled import compiled, row_add, row_dot, row_prefetch
 from regionsvm.models.base import Learner, Positive, Seed
 
+C_AT_UNIT_VARIANCE = 2.0  # 1 to 3 suits every SVM on Musk1, Elephant and planted bags
 MAX_EPOCHS = 2000
 RUNS_AT_LEAST, LONGEST_RUN = 5000, 25
 LOOK_AHEAD = 6  # blocks; shuffled visits would otherwise wait for memory
@@ -53,13 +54,14 @@ class Objective(NamedTuple):
     unit: float
 
     def costs(self, signs: np.ndarray) -> np.ndarray:
-        return self.C / self.unit**2 * np.where(signs > 0, self.positive_weight, 1.0)
+        """cₘ for each of `signs`, whose magnitudes are weights."""
+        return self.C / self.unit**2 * np.where(signs > 0, self.positive_weight, 1.0) * abs(signs)
 
     def of(self, violations: np.ndarray) -> np.ndarray:
         return np.maximum(violations, 0) ** (1 + self.squared)
 
     def total_loss(self, signs: np.ndarray, scores: np.ndarray) -> float:
-        return float((self.costs(signs) * self.of(1 - signs * scores))[signs != 0].sum())
+        return float((self.costs(signs) * self.of(1 - np.sign(signs) * scores))[signs != 0].sum())
 
     def warn_of(self, gap: float) -> None:
         if gap > self.tol:
@@ -76,14 +78,14 @@ class SvmLearner(Learner):
     ----------
     C : float or "scale"
         The weight of the loss against the regulariser. A number applies to the features as they
-        are. With "scale" the method measures the features in units of their typical norm, and
-        takes a weight that suits that, so that their scale does not matter.
+        are. "scale" is 2 for features of total variance 1, and follows their scale.
     loss : {"squared_hinge", "hinge"}
         What a violation of the margin costs.
     positive_weight : float
         A factor on `C` for the positive class.
     intercept_scaling : float
-        The constant feature whose weight is the bias. With 0 there is no bias.
+        The constant feature whose weight is the bias. With 0 there is no bias. If `C` is "scale",
+        it counts in units of the features' typical norm.
     tol : float
         The relative duality gap at which to stop.
     random_state : int
@@ -97,16 +99,17 @@ class SvmLearner(Learner):
     tol: Annotated[float, Interval(gt=0, lt=1)] = 0.01
     random_state: Seed = 0
 
-    C_at_unit_norm: ClassVar[float] = 1.0
-
-    def objective(self, signs: np.ndarray, squares: Callable[[], np.ndarray]) -> Objective:
-        """`squares()` gives the squared norm of the features that go with each of `signs`."""
-        if self.C == "scale":
-            C, unit = self.C_at_unit_norm, float(np.sqrt(squares()[signs != 0].mean())) or 1.0
-        else:
-            C, unit = float(self.C), 1.0
+    def objective(self, moments: Callable[[], tuple[np.ndarray, float]]) -> Objective:
+        """`moments()` gives the mean of the training vectors, and their total variance."""
+        C, constant, unit = self.C, self.intercept_scaling, 1.0
+        if C == "scale":
+            mean, variance = moments()
+            offset = float(np.square(mean).sum())
+            # Beside a far larger mean, the solver would take very long to resolve the variance.
+            C, unit = C_AT_UNIT_VARIANCE, max(variance, offset / 1000) ** 0.5 or 1.0
+            constant *= (1 + offset / unit**2) ** 0.5  # so that the bias can make up for the mean
         squared = self.loss == "squared_hinge"
-        return Objective(C, squared, self.positive_weight, self.intercept_scaling, self.tol, unit)
+        return Objective(C, squared, self.positive_weight, constant, self.tol, unit)
 
 
 class Constraints(NamedTuple):
@@ -114,7 +117,7 @@ class Constraints(NamedTuple):
 
     shared: np.ndarray  # (n_blocks, n_shared) float32; may have no columns
     shared_norms: np.ndarray  # (n_blocks,) squared
-    signs: np.ndarray  # (n_blocks,) float64
+    signs: np.ndarray  # (n_blocks,) float64; ±1 times the block's weight
     first: np.ndarray
     own: Any  # a matrix from `rows_of`
     rows: np.ndarray  # (n_constraints,) into `own`
@@ -145,11 +148,11 @@ def solve(
 
     `width` is the number of columns of `problem.own`. The caller checks the returned gap.
     """
-    costs = objective.costs(problem.signs)
+    costs, problem = objective.costs(problem.signs), problem._replace(signs=np.sign(problem.signs))
     sizes = np.diff(problem.first)
     if not objective.squared:
         totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), alpha, len(sizes))
-        alpha *= np.repeat(costs / np.maximum(totals, costs), sizes)
+        alpha *= np.repeat(costs, sizes) / np.repeat(np.maximum(totals, costs), sizes)
     weights = (
         np.zeros(problem.shared.shape[1], np.float32),
         np.zeros(width, np.float32),

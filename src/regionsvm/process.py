@@ -1,5 +1,6 @@
 """Setting up, measuring and running our own processes: jobs, and the workers of `predict`."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -33,6 +34,7 @@ def use_one_core() -> None:
     """Call before importing NumPy. With one thread, sums also come out the same on any node."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     gc.set_threshold(100_000)  # collecting in the middle of large imports costs a tenth of a job
+    atexit.register(gc.freeze)  # and so does collecting at the exit
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each image's large arrays go back to the kernel and are faulted in again for
         # the next, which takes a quarter of the time of encoding.

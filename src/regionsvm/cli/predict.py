@@ -237,7 +237,7 @@ class _Writer:
 
     def finish(self) -> None:
         if not self.classes:
-            return
+            raise UserError("Nothing could be predicted, so nothing was written.")
         if self.coco:
             self.coco.finish(self.classes)
         for destination, spool in self.spools.items():

@@ -1,3 +1,3 @@
 """Pixel masks and boxes, learned from image labels."""
 
-SEGMENTERS: dict[str, str] = {}
+SEGMENTERS = {"tokens": "regionsvm.masks.tokens:TokenSegmenter"}

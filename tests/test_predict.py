@@ -24,11 +24,15 @@ from regionsvm import Classifier
 from regionsvm.cli import main
 from regionsvm.cli import predict as command
 from regionsvm.data.readers.layouts import read_listing, recognise
+from regionsvm.encoder import Encoder
 from regionsvm.errors import UserError
+from regionsvm.features.patches import Patches, lattice
 from regionsvm.figures.overlay import highlight
 from regionsvm.figures.text import read_csv, safe_name
 from regionsvm.model_file import ModelFile
+from regionsvm.parts import build
 from regionsvm.process import map_in_workers
+from regionsvm.records import Records
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 MODEL = Path(__file__).with_name("released_models") / "format1.model"
@@ -115,6 +119,49 @@ def test_a_large_photograph_on_its_side_gets_upright_masks(ring, tmp_path):
     assert sum(box.area for box in result.boxes()) == np.count_nonzero(labels)
     with pytest.raises(UserError, match="no class 'dog'"):
         result.mask("dog")
+
+
+class Colours:
+    """A descriptor with a lattice of tokens, as a backbone has."""
+
+    calls = 0
+
+    def describe(self, image):
+        Colours.calls += 1
+        tokens = np.array(Image.fromarray(image).resize((12, 12), Image.Resampling.BOX)) / 255
+        return Patches(lattice(12, 12), tokens.reshape(-1, 3).astype(np.float32))
+
+
+def test_a_segmenter_paints_from_the_tokens_that_were_classified(tmp_path, monkeypatch):
+    images = np.random.default_rng(0).integers(90, 110, (12, 96, 96, 3), np.uint8)
+    images[::2, 24:56, 32:72] = 255, 0, 0
+    labels = np.array([[1], [-1]] * 6, np.int8)
+    encoder = ModelFile.load(MODEL).encoder | {
+        "descriptor": {"kind": f"{__name__}:Colours"},
+        "coder": {"kind": "mean"},
+    }
+    bags = Records.of([Encoder(encoder, {}).encode(image) for image in images]).bags()
+    model, segmenter = {"kind": "linear_svm"}, {"kind": "tokens"}
+    state = build("model", model, 0).fit(bags, labels, {"C": 100})
+    patches = [Colours().describe(image) for image in images]
+    masks = build("segmenter", segmenter, 0).fit(patches, images, labels)
+    file = ModelFile(["red"], [0], encoder, model, {}, {}, [state], segmenter, masks)
+    file.save(tmp_path / "model.npz")
+
+    monkeypatch.setattr(Colours, "calls", 0)
+    larger = Image.fromarray(images[0]).resize((960, 960))
+    red, plain = Classifier(tmp_path / "model.npz", trust=True).predict_batch([larger, images[1]])
+    (found,) = red.boxes()
+    assert found.name == "red" and found.box == pytest.approx((320, 240, 720, 560), abs=30)
+    assert red.mask().shape == (500, 500) and red.heat_map()[red.mask()].mean() > 0.5
+    assert not plain.labels().any() and plain.heat_map().shape == (96, 96)
+    assert Colours.calls == 2
+
+    replace(file, segmenter_state={}).save(tmp_path / "damaged.npz")
+    result = Classifier(tmp_path / "damaged.npz", trust=True).predict(larger)
+    assert result.present == ["red"]  # the segmenter has not run yet
+    with pytest.raises(UserError, match="damaged"):
+        result.labels()
 
 
 @pytest.mark.parametrize("option", ["--output", "--coco"])

@@ -250,7 +250,10 @@ class Classifier:
         self, pixels: np.ndarray, patches: Patches | None, present: np.ndarray
     ) -> Segmentation:
         with _blaming(self.path):
-            return self._segmenter.segment(self.file.segmenter_state, pixels, patches, present)
+            found = self._segmenter.segment(self.file.segmenter_state, pixels, patches, present)
+            if len(found.maps) != 1 + len(found.classes):
+                raise ValueError("its segmenter does not give one map per class")
+        return found
 
     def _vetted(self, role: str, spec: Spec, trust: bool) -> Spec:
         """A part of ours with options in their ranges, or else one that the user trusts."""

@@ -5,12 +5,27 @@ min_version("9.27")
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/job.smk"
 include: "workflow/rules/encode.smk"
 include: "workflow/rules/train.smk"
+include: "workflow/rules/masks.smk"
 include: "workflow/rules/results.smk"
 include: "workflow/rules/studies.smk"
 include: "workflow/rules/targets.smk"
+
+
+# Every result of the experiments in `run`, and their summary.
+rule all:
+    default_target: True
+    input:
+        expand(rules.manifest.output.manifest, experiment=RUN.top.run),
+        rules.summary.output,
+    localrule: True
+
+
+# The user's own rules, from the setting `rules`.
+for file in RUN.rule_files:
+
+    include: file
 
 
 report: "workflow/report/workflow.rst"
@@ -19,9 +34,6 @@ report: "workflow/report/workflow.rst"
 workdir: RUN.folder
 
 
-# Every result of the experiments in `run`, and their summary.
-rule all:
-    default_target: True
-    input:
-        of_experiments(),
-        "summary.md",
+onstart:
+    if sys.platform == "linux" and workflow.local_exec and not DEPLOYMENTS:
+        fork_server.start()

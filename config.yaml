@@ -3,12 +3,15 @@
 data: voc2007 # downloaded once; or demo; or a path (docs/data.md)
 run: [paper, tuned] # which experiments
 results: results
+rules: [] # files with Snakemake rules of your own (docs/extending.md)
 
 # Fan-out. Neither changes a result. On a cluster, larger jobs often finish sooner.
 images_per_job: 250
 classes_per_job: 1
 
 skip_unreadable: false # go on without images that cannot be read, and list them
+
+labels: {} # how to read labels that could mean several things (docs/data.md)
 
 splitting: # for data that comes without splits
   seed: 0
@@ -50,6 +53,7 @@ experiments:
       rblsvm_v:
         like: rblsvm
         grid: {pairwise: [0, -0.01, -0.03]}
+    segmenter: null # pixel masks, for descriptors that give a lattice of tokens (docs/masks.md)
     export: rblsvm # the model in model.npz and mistakes.html
     resamples: 1000 # for the bootstrap intervals
     figure1: {classes: [], images: []} # left empty, a rule picks them

@@ -13,8 +13,9 @@ from typing import Any
 
 from regionsvm.data.dataset import Dataset
 from regionsvm.data.prepare import locate, prepare
-from regionsvm.files import read_json, write_json
+from regionsvm.files import write_json
 from regionsvm.process import peak_megabytes
+from regionsvm.stages.worker import usage_in
 
 SNAKEFILE = Path(__file__).resolve().parents[1] / "Snakefile"
 HEADER = (
@@ -127,7 +128,7 @@ def snakemake(results: Path, cores: int, settings: dict[str, Any], *words: str) 
 
 def with_jobs(timing: Timing, results: Path) -> Timing:
     """Count the memory of the jobs that have just run. Being forked, they are not our children."""
-    usages = results.glob("*/work/usage/*/*.json")
-    recent = [path for path in usages if path.stat().st_mtime > time.time() - timing.seconds]
-    peaks = [read_json(path)["megabytes"] for path in recent]
+    logs = results.glob("*/work/logs/**/*.log")
+    recent = [log for log in logs if log.stat().st_mtime > time.time() - timing.seconds]
+    peaks = [usage["megabytes"] for usage in map(usage_in, recent) if usage]
     return replace(timing, megabytes=max([timing.megabytes, *peaks]))

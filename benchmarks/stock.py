@@ -22,9 +22,10 @@ from sklearn.metrics import average_precision_score
 from sklearn.svm import LinearSVC
 
 from regionsvm.data.prepare import locate, prepare
-from regionsvm.pipeline.run import workflow_folder
+from regionsvm.parts import grid_points
 from regionsvm.regions.geometry import Grid
-from regionsvm.settings import grid_points, resolve
+from regionsvm.settings import resolve
+from regionsvm.stages.run import workflow_folder
 
 PAPER = resolve(workflow_folder() / "config.yaml", {}).experiments["paper"]
 CELLS, WORDS, TOL = 25, PAPER.coder["size"], 0.01
@@ -221,7 +222,7 @@ def main(data: str, scratch: str, cores: str) -> None:
     for name, settings in PAPER.models.items():
         model = models[settings["kind"]]
         fixed = {k: settings[k] for k in ("intercept_scaling", "rounds") if model is MiSvm}
-        grid = [fixed | point for point in grid_points(settings)]
+        grid = [fixed | point for point in grid_points(settings["grid"])]
         best = max(grid, key=lambda point: mean_ap(model, point, train, val))
         print(name, mean_ap(model, best, np.append(train, val), test), flush=True)
 

@@ -12,9 +12,9 @@ from regionsvm.bags import Bags
 from regionsvm.models.latent_svm import LatentLearner
 from regionsvm.models.linear_svm import InstanceLearner
 from regionsvm.models.rows import project
-from regionsvm.settings import grid_points
+from regionsvm.parts import grid_points
 
-GRID = grid_points(stock.PAPER.models["rblsvm"])
+GRID = grid_points(stock.PAPER.models["rblsvm"]["grid"])
 MI_SVM = {"C": 1.0, "intercept_scaling": 0.2, "rounds": 4}
 # Tolerances at which our objective is just below the peer's, for the latent SVM and for mi-SVM.
 LOOSE_TOL, TIGHT_TOL = 0.1, 0.003

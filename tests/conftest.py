@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from project import Project
+from project import INTERMEDIATES, Project
 
 
 @pytest.fixture
@@ -22,6 +22,6 @@ def resumed(finished, tmp_path):
     """A project at another place, that starts with the finished run's intermediates."""
     project = Project(tmp_path)
     project.plan()
-    for stage in ("vocabulary", "pool", "gather", "search", "choose", "refit", "assemble", "score"):
+    for stage in INTERMEDIATES:
         shutil.copytree(finished.output("work") / stage, project.output("work") / stage)
     return project

@@ -1,6 +1,7 @@
 """A small labelled data set with quick settings, and ways to run the workflow on it."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +10,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from regionsvm.figures.text import read_csv
-from regionsvm.pipeline.run import Run
 from regionsvm.settings import overlay
+from regionsvm.stages.run import Run
 
 ROOT = Path(__file__).parents[1]
 CLASSES = ['ring $(touch pwned) {a}/"b"', "=stripé & $x$"]
+INTERMEDIATES = ("vocabulary", "pool", "gather", "search", "choose", "refit", "assemble", "score")
 QUICK = {
     "extends": "tuned",
     "regions": {"rows": 3, "columns": 3},
@@ -79,17 +81,23 @@ class Project:
         path.write_text(json.dumps(self.settings(experiment, **changes)))
         return path
 
+    def digests(self, experiment=None, **changes):
+        run = Run(self.settings(experiment, **changes), lambda: "look", lambda text: None)
+        return run.digests("quick")
+
     def plan(self, experiment=None, **changes):
-        """Every job's digest, by rule."""
-        run = Run(ROOT / "config.yaml", self.settings(experiment, **changes))
-        try:
-            run.targets.results("quick")
-        finally:
-            run.lock.release()
-        digests = {}
-        for job in run.ledger.jobs.values():
-            digests.setdefault(job.rule, set()).add(job.identity)
-        return digests
+        """The names of the intermediates, by rule."""
+        digests = self.digests(experiment, **changes)
+        inputs, models = digests.inputs, digests.experiment.models
+        jobs = [
+            {"model": model, "classes": classes, "part": part}
+            for model in models
+            for classes in digests.class_groups(model)
+            for part in inputs.parts
+        ]
+        names = {rule: {digests.of(rule, job) for job in jobs} for rule in INTERMEDIATES}
+        shards = [shard for part in inputs.parts for shard in inputs.shards(part)]
+        return names | {"pool": {(digests.of("pool"), shard) for shard in shards}}
 
     def command(self, *options, experiment=None, **changes):
         settings = self.settings_file(experiment, **changes)
@@ -122,6 +130,10 @@ class Project:
     def scores(self, model):
         rows = read_csv(self.output("quick/scores.csv"))
         return {(row["image"], row["class"]): row["score"] for row in rows if row["model"] == model}
+
+
+def planned_rules(done):
+    return set(re.findall(r"(?m)^(?:local)?rule (\w+):", done.stdout + done.stderr))
 
 
 def finished_rules(done):

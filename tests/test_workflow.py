@@ -1,5 +1,6 @@
 """The workflow as users start it."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -10,11 +11,10 @@ import time
 
 import numpy as np
 import pytest
-from filelock import FileLock
-from project import CLASSES, ROOT, finished_rules
+from project import CLASSES, ROOT, finished_rules, planned_rules
 
 from regionsvm.figures.text import read_csv
-from regionsvm.files import read_json
+from regionsvm.files import exclusive, read_json
 from regionsvm.records import load_arrays
 
 
@@ -51,8 +51,8 @@ def test_fixed_names_follow_settings_a_b_a_and_clean_removes_only_b(resumed, fin
     work = resumed.output("work")
     (work / "search" / "notes.txt").write_text("mine")
     resumed.snakemake("-c1", "clean")
-    kept = {path.name for path in (work / "search").iterdir()}
-    assert kept == {"notes.txt", *(path.name for path in finished.output("work/search").iterdir())}
+    kept = {path.name for path in work.rglob("search/**/*.*") if "logs" not in path.parts}
+    assert kept == {"notes.txt", *(p.name for p in finished.output("work/search").rglob("*.npz"))}
     assert "Nothing to be done" in resumed.snakemake("-c1", "table1").stderr
 
 
@@ -65,20 +65,38 @@ def test_other_test_images_and_labels_change_no_trained_weight(project, finished
     np.testing.assert_equal(ours, theirs)
 
 
+def wait_for_a_job(project, process):
+    """Let one job finish, and stop the run while the next has opened its log but is not done."""
+    next((line for line in process.stderr if line.startswith("Finished jobid")), None)
+    while process.poll() is None:
+        started = time.time() - 0.05
+        for log in project.results.glob("*/work/logs/**/*.log"):
+            with contextlib.suppress(OSError):
+                if log.stat().st_mtime > started and not log.stat().st_size:
+                    os.killpg(process.pid, signal.SIGSTOP)
+                    running = not log.stat().st_size
+                    os.killpg(process.pid, signal.SIGCONT)
+                    if running:
+                        return True
+    return False
+
+
 def test_twenty_kills_then_the_same_bytes_with_another_fan_out(project, finished):
     """Also: the data lies elsewhere, there is one core, and no image is written to."""
     images = {path: path.stat() for path in project.data.parent.iterdir()}
-    command = project.command("-c1", "table1", images_per_job=7, classes_per_job=1)
-    moments = random.Random(0)
+    command = project.command("-c1", "table1", images_per_job=1, classes_per_job=1)
+    moments, hits = random.Random(0), 0
     for kill in range(20):
         with subprocess.Popen(
             command, cwd=project.folder, stderr=subprocess.PIPE, text=True, start_new_session=True
         ) as process:
-            if kill % 5:  # most blows fall among the jobs, and the others at the start
-                next((line for line in process.stderr if line.startswith("Execute")), None)
-            time.sleep(moments.uniform(0, 0.8))
+            if kill % 5:  # Most blows fall on a job, and the others on the start.
+                hits += wait_for_a_job(project, process)
+            else:
+                time.sleep(moments.uniform(0, 1.5))
             os.killpg(process.pid, signal.SIGINT if kill % 2 else signal.SIGKILL)
             process.communicate()
+    assert hits == 16
     project.run(command)
     assert scores_of(project) == scores_of(finished)
     after = {path: path.stat() for path in project.data.parent.iterdir()}
@@ -104,11 +122,51 @@ def test_a_cluster_gives_the_same_scores(project, finished):
     assert "ncpus=1:mem=" in (project.folder / "submitted").read_text()
 
 
-def test_a_second_run_in_the_same_folder_is_refused(resumed):
-    with FileLock(resumed.output("work") / "lock"):
+def test_a_second_run_is_refused_but_a_dry_run_takes_no_lock(resumed):
+    with exclusive(resumed.output("work") / "lock"):
         done = resumed.snakemake("-c1", check=False)
+        assert "tables" in planned_rules(resumed.snakemake("-n"))
     assert done.returncode and "Another run is at work" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_printed_command_names_its_class_and_runs_by_hand(resumed):
+    other = {"models": {"bow_svm": {"grid": {"C": [0.01]}}}}
+    printed = resumed.snakemake("-np", "table1", experiment=other, classes_per_job=1).stdout
+    assert "model=bow_svm, classes=ring_touch_pwned" in printed
+    command = next(line for line in printed.splitlines() if "train:search" in line)
+    folder = resumed.output("work").parent
+    subprocess.run(command.removeprefix("Shell command: "), shell=True, cwd=folder, check=True)
+    found = load_arrays(folder / command.split("--scores=")[1].split()[0])
+    assert found["scores"].shape == (1, 16, 1)
+
+
+def test_slow_descriptors_see_each_image_once(project):
+    (project.folder / "counted.py").write_text(
+        "from regionsvm.features.dense_sift import DenseSift\n"
+        "class Sift(DenseSift):\n"
+        "    token_cache = True\n"
+        "    def describe(self, image):\n"
+        f"        open({str(project.folder / 'calls')!r}, 'a').write('.')\n"
+        "        return super().describe(image)\n"
+    )
+
+    def calls(*targets, **changes):
+        experiment = {"descriptor": {"kind": "counted:Sift", "patches": 300, "scales": 2}}
+        experiment |= {"models": {"rblsvm": None}, "export": "bow_svm"}
+        project.snakemake("-c2", *targets, experiment=experiment, **changes)
+        return len((project.folder / "calls").read_text())
+
+    assert calls("table1") == 48
+    project.add("new.png", 1000, "train", [1, 0])
+    project.label("40 é's.png", "train", [0, 0])
+    assert calls("table1", images_per_job=20) == 49
+    assert len(list(project.output("work/describe").glob("*/*"))) == 3
+    project.snakemake("-c1", "clean")
+    assert calls("table1") == 49  # The results in the folder still depend on the tokens.
+    shutil.rmtree(project.output("quick"))
+    project.snakemake("-c1", "clean")
+    assert not list(project.output("work/describe").iterdir())
 
 
 def test_a_misspelt_setting_stops_before_any_job(project):
@@ -134,7 +192,7 @@ def test_seeds_report_their_spread(resumed):
     only_baseline = {"seeds": [0, 1], "models": {"rblsvm": None}, "export": "bow_svm"}
     resumed.snakemake("-c2", "quick/seeds.csv", experiment=only_baseline)
     assert resumed.output("quick/seeds/1/scores.csv").read_bytes() != scores_of(resumed)
-    assert "bow_svm" in resumed.output("quick/seeds.md").read_text()
+    assert "BoW-SVM" in resumed.output("quick/seeds.md").read_text()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are jobs forked")

@@ -1,4 +1,5 @@
 run: [mine]
+rules: [my_rules.smk]
 experiments:
   mine:
     extends: tuned

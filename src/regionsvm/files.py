@@ -57,6 +57,12 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
+def update_text(path: Path, text: str) -> None:
+    """Write the file only if that changes it, so that an unchanged file keeps its date."""
+    if not path.exists() or path.read_text("utf-8") != text:
+        write_text(path, text)
+
+
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1) + "\n")
 

@@ -10,7 +10,9 @@ what the part needs, and returns the options that must stay fixed from then on.
 """
 
 import inspect
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from difflib import get_close_matches
 from functools import cache
 from pkgutil import resolve_name
@@ -38,7 +40,6 @@ KINDS = {
 }
 NEEDS = {
     "token_cache": False,  # a descriptor that is slow enough for its output to be kept
-    "uses_gpu": False,  # a descriptor that gains from a GPU
     "all_classes_together": False,  # a model whose classes share their work in one job
     "megabytes": 0,  # memory beyond what a job's inputs take
     "bytes_per_image_pair": 0,  # memory that grows with the square of the training images
@@ -56,7 +57,10 @@ def target_of(role: str, spec: Mapping[str, Any]) -> str:
 
 
 def factory_of(role: str, spec: Mapping[str, Any]) -> Any:
-    return resolve_name(target_of(role, spec))
+    try:
+        return resolve_name(target_of(role, spec))
+    except (AttributeError, ImportError) as error:
+        raise UserError(f"Cannot load the {role} {spec['kind']!r}: {error}") from error
 
 
 def need_of(role: str, spec: Mapping[str, Any], name: str) -> Any:
@@ -75,6 +79,27 @@ def build(role: str, spec: Mapping[str, Any], seed: int) -> Any:
     if role == "model" and is_own(role, spec):
         return resolve_name(OWN_MODEL)(factory, options, seed)
     return factory(**dict.fromkeys(seed_options(factory), seed) | options)
+
+
+def pinned(role: str, spec: Spec) -> Spec:
+    """The spec with the options that its part wants fixed for a whole run."""
+    if not hasattr(factory_of(role, spec), "pinned"):
+        return spec
+    return spec | build(role, spec, 0).pinned()
+
+
+def portable(role: str, spec: Spec) -> Spec:
+    """The spec without `folder`, which says where a built-in part's files lie on this machine."""
+    return {name: value for name, value in spec.items() if name != "folder" or is_own(role, spec)}
+
+
+def spelt_out(role: str, spec: Spec, seed: int) -> Spec:
+    """The spec with every default written down, so that it outlives a change of defaults."""
+    return spec if is_own(role, spec) else portable(role, spec | asdict(build(role, spec, seed)))
+
+
+def grid_points(grid: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
 def checked(factory: Any, options: Mapping[str, Any], where: str = "") -> dict[str, Any]:

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from regionsvm.bags import Bags, offsets_of
-from regionsvm.files import atomic
+from regionsvm.files import atomic, read_json
 
 Record = dict[str, np.ndarray]
 
@@ -46,6 +48,20 @@ def features_of(record: Record) -> np.ndarray:
     return regions
 
 
+def _mapped(path: Path, dtype: np.dtype) -> np.ndarray:
+    return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.zeros(0, dtype)
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    path: Path
+    dtype: np.dtype
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        offset = span.start * self.dtype.itemsize
+        return np.fromfile(self.path, self.dtype, span.stop - span.start, offset=offset)
+
+
 class Records:
     """For each field, all images' values in one flat array, and each image's shape."""
 
@@ -78,15 +94,15 @@ class Records:
             (partial / "types.json").write_text(json.dumps(types))
 
     @classmethod
-    def read(cls, folder: Path) -> "Records":
-        """Map the files into memory, so that all jobs on a machine share one copy."""
-        values = {
-            name: np.asarray(np.memmap(folder / name, dtype, "r"))
-            if (folder / name).stat().st_size
-            else np.zeros(0, dtype)
-            for name, dtype in json.loads((folder / "types.json").read_text()).items()
-        }
-        return cls(values, load_arrays(folder / "shapes.npz"))
+    def read(cls, folder: str | Path, mapped: bool = True) -> "Records":
+        """Map the files into memory, so that all jobs on a machine share one copy.
+
+        Without `mapped`, each image is read when it is asked for, and nothing stays in memory.
+        """
+        opener = _mapped if mapped else _OnDisk
+        types = read_json(Path(folder, "types.json"))
+        values: Any = {name: opener(Path(folder, name), np.dtype(types[name])) for name in types}
+        return cls(values, load_arrays(Path(folder, "shapes.npz")))
 
     def __len__(self) -> int:
         return len(next(iter(self.shapes.values())))

@@ -1,41 +1,131 @@
-"""Lay the user's settings over config.yaml, resolve what extends what, and refuse mistakes."""
+"""Lay the user's settings over config.yaml, resolve what extends what, and refuse mistakes.
 
-import itertools
+The values, with advice, are in config.yaml. A part's options and ranges are its own fields.
+"""
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
+from regionsvm.data.readers.listing import Reading
 from regionsvm.errors import UserError
-from regionsvm.parts import KINDS, Spec, checked, factory_of, require_known
-from regionsvm.schema import MAX_GRID_POINTS, MAX_REGIONS, Experiment, Settings
+from regionsvm.parts import KINDS, Count, Spec, build, checked, factory_of, listed, require_known
 
-Section = TypeVar("Section", bound=BaseModel)
-ROLES = ("regions", "descriptor", "coder", "normalisation")
-RESERVED = ("work", "ablations", "objectness", "coverage", "sampling", "classic")
+MAX_GRID_POINTS = 1000
+ENCODER_PARTS = ("regions", "descriptor", "coder", "normalisation")
+_RESERVED = ("work", "ablations", "objectness", "coverage", "sampling", "classic")
+_NULL = (None, "None", "null")  # `--config` gives a nested null as text
+
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Texts = Annotated[list[str], BeforeValidator(listed)]
 
 
-@dataclass(frozen=True)
-class Ablation:
-    group: str
-    label: str
-    experiment: Experiment
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+class Vocabulary(_Section):
+    images: Count
+    descriptors: Annotated[int, Field(ge=1, le=5_000_000)]
+
+
+class Figure1(_Section):
+    classes: Texts
+    images: Texts
+
+
+class Experiment(_Section):
+    seeds: Annotated[list[Seed], BeforeValidator(listed), Field(min_length=1)]
+    max_side: Annotated[int, Field(ge=32, le=4000)]
+    regions: Spec
+    descriptor: Spec
+    coder: Spec
+    vocabulary: Vocabulary
+    normalisation: Spec
+    storage: Literal["sparse", "dense"]
+    models: Annotated[dict[Name, Spec], Field(min_length=1)]
+    segmenter: Spec | None
+    export: Name
+    resamples: Annotated[int, Field(ge=1, le=100_000)]
+    figure1: Figure1
+
+
+class Splitting(_Section):
+    seed: Seed
+    val_share: Share
+    test_share: Share
+    keep_duplicates_together: bool
+
+
+class Sampling(_Section):
+    experiment: Name
+    classes: Texts
+    repeats: Count
+    metric: Literal["euclidean", "chi2"]
+    seed: Seed
+
+
+class Classic(_Section):
+    repeats: Count
+    seed: Seed
+
+
+class Settings(_Section):
+    data: str
+    results: str
+    run: Annotated[list[Name], BeforeValidator(listed), Field(min_length=1)]
+    rules: Texts
+    images_per_job: Count
+    classes_per_job: Count
+    skip_unreadable: bool
+    bag_files: Texts
+    labels: dict[str, Any]
+    splitting: Splitting
+    sampling: Sampling
+    classic: Classic
+    experiments: dict[Name, dict[str, Any]]
+    ablations: dict[str, dict[Name, dict[str, Any]] | None]
+
+
+Section = TypeVar("Section", bound=_Section)
 
 
 @dataclass(frozen=True)
 class Resolved:
+    """`experiments` holds the ablations too, and `ablations` gives their groups and labels."""
+
     top: Settings
+    reading: Reading
     experiments: dict[str, Experiment]
-    ablations: dict[str, Ablation]
+    ablations: dict[str, tuple[str, str]]
+
+
+class _UniqueKeyLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """PyYAML would keep the last of two blocks with one name, and say nothing."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node, yaml.MappingNode) and node not in self.constructed_objects:
+            lines: dict[str, int] = {}
+            for key, _ in node.value:
+                line = key.start_mark.line + 1
+                if (name := str(key.value)) in lines:
+                    raise yaml.YAMLError(
+                        f"{name!r} stands twice, on lines {lines[name]} and {line}. Join the two."
+                    )
+                lines[name] = line
+        return super().construct_object(node, deep)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        values = yaml.load(path.read_bytes(), _UniqueKeyLoader)
     except (OSError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read the settings in {path}: {error}") from error
     if not isinstance(values or {}, dict):
@@ -43,40 +133,47 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values or {}
 
 
-def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge section by section. A part of another `kind` starts afresh."""
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any], section: str = "") -> Spec:
+    """Merge section by section, so that the later word on any setting stands."""
     if "kind" in base and changes.get("kind", base["kind"]) != base["kind"]:
         return dict(changes)
-    merged = dict(base)
+    merged = {name: value for name, value in base.items() if name != "removed"}
+    # A fixed value replaces an inherited grid of that option, and a grid an inherited value.
+    if isinstance(grid := base.get("grid"), Mapping):
+        merged["grid"] = {**grid, **dict.fromkeys(grid.keys() & changes.keys())}
+    if isinstance(grid := changes.get("grid"), Mapping):
+        merged = {name: value for name, value in merged.items() if grid.get(name) is None}
     for name, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(name), Mapping)
-        merged[name] = overlay(base[name], value) if nested else value
+        if not isinstance(inherited := merged.get(name), Mapping):
+            merged[name] = value
+        elif isinstance(value, Mapping):
+            merged[name] = overlay(inherited, value, name)
+        elif section == "models" and value in _NULL:
+            # Its settings stay, for the experiments and models that build on it.
+            merged[name] = {**inherited, "removed": True}
+        else:
+            merged[name] = value
     return merged
 
 
 def resolve(defaults: Path, changes: Mapping[str, Any]) -> Resolved:
     top = _section(Settings, overlay(read_yaml(defaults), changes), "")
-    written, labels = dict(top.experiments), {}
-    for group, variants in top.ablations.items():
-        for name, variant in variants.items():
-            if name in written:
-                raise UserError(f"Setting ablations.{group}.{name}: that name is taken.")
-            labels[name] = group, str(variant.get("label", name))
-            written[name] = {key: value for key, value in variant.items() if key != "label"}
-    experiments = {name: _experiment(_extended(written, name, ()), name) for name in written}
-    ablations = {name: Ablation(*labels[name], experiments.pop(name)) for name in labels}
-    for name in RESERVED:
-        if name in experiments:
+    for name in _RESERVED:
+        if name in top.experiments:
             raise UserError(f"Setting experiments.{name}: that name is taken by a target.")
     for name in top.run:
-        require_known(name, experiments, "run")
-    require_known(top.sampling.experiment, experiments, "sampling.experiment")
-    return Resolved(top, experiments, ablations)
-
-
-def grid_points(model: Spec) -> list[dict[str, Any]]:
-    grid = model.get("grid", {})
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+        require_known(name, top.experiments, "run")
+    require_known(top.sampling.experiment, top.experiments, "sampling.experiment")
+    written, ablations = dict(top.experiments), {}
+    for group, variants in top.ablations.items():
+        for name, variant in (variants or {}).items():
+            if name in written:
+                raise UserError(f"Setting ablations.{group}.{name}: that name is taken.")
+            ablations[name] = group, str(variant.get("label", name))
+            written[name] = {key: value for key, value in variant.items() if key != "label"}
+    experiments = {name: _experiment(_extended(written, name, ()), name) for name in written}
+    reading = Reading(**checked(Reading, top.labels, "labels"))
+    return Resolved(top, reading, experiments, ablations)
 
 
 def _extended(written: dict[str, Any], name: str, visited: tuple[str, ...]) -> dict[str, Any]:
@@ -92,30 +189,27 @@ def _extended(written: dict[str, Any], name: str, visited: tuple[str, ...]) -> d
 
 def _experiment(values: dict[str, Any], name: str) -> Experiment:
     if isinstance(models := values.get("models"), Mapping):
-        values["models"] = {
-            key: model for key, model in models.items() if model not in (None, "None", "null")
-        }
+        values["models"] = {key: model for key, model in models.items() if model not in _NULL}
+    if values.get("segmenter") in _NULL:
+        values["segmenter"] = None
     experiment = _section(Experiment, values, f"{name}.")
-    for role in ROLES:
-        setattr(experiment, role, _part(role, getattr(experiment, role), f"{name}.{role}"))
-    regions = experiment.regions
-    if (
-        regions["kind"] == "grid"
-        and regions.get("rows", 5) * regions.get("columns", 5) > MAX_REGIONS
-    ):
-        raise UserError(f"Setting {name}.regions: the limit is {MAX_REGIONS} regions an image.")
-    written = dict(experiment.models)
+    for role in (*ENCODER_PARTS, "segmenter"):
+        if (spec := getattr(experiment, role)) is not None:
+            setattr(experiment, role, _part(role, spec, f"{name}.{role}"))
+    written, experiment.models = experiment.models, {}
     for key, model in written.items():
+        if model.get("removed"):
+            continue
         if model.get("like"):
             require_known(str(model["like"]), written.keys() - {key}, f"{name}.models.{key}.like")
             model = overlay(written[model["like"]], model)
-        model = {option: value for option, value in model.items() if option != "like"}
         experiment.models[key] = _model(model, f"{name}.models.{key}")
     return experiment
 
 
 def _model(spec: Spec, where: str) -> Spec:
-    model = _part("model", {key: value for key, value in spec.items() if key != "grid"}, where)
+    fixed = {option: value for option, value in spec.items() if option not in ("grid", "like")}
+    model = _part("model", fixed, where)
     if not isinstance(written := spec.get("grid") or {}, Mapping):
         raise UserError(f"Setting {where}.grid must give a list of values for each option.")
     grid = {}
@@ -124,14 +218,26 @@ def _model(spec: Spec, where: str) -> Spec:
             continue
         if not isinstance(values, list) or not values:
             raise UserError(f"Setting {where}.grid.{option} must be a list of one or more values.")
+        if option in model:
+            raise UserError(f"Setting {where}.{option} has both a value and a grid. Remove one.")
         points = ({"kind": model["kind"], option: value} for value in values)
-        grid[option] = [_part("model", point, f"{where}.grid")[option] for point in points]
+        grid[option] = [_options("model", point, f"{where}.grid")[option] for point in points]
     if math.prod(map(len, grid.values())) > MAX_GRID_POINTS:
         raise UserError(f"Setting {where}.grid: the limit is {MAX_GRID_POINTS} combinations.")
     return model | {"grid": grid}
 
 
 def _part(role: str, spec: Spec, where: str) -> Spec:
+    spec = _options(role, spec, where)
+    if spec["kind"] in KINDS[role]:
+        try:
+            build(role, spec, 0)  # the part refuses options that do not go together
+        except ValueError as error:
+            raise UserError(f"Setting {where}: {error}") from None
+    return spec
+
+
+def _options(role: str, spec: Spec, where: str) -> Spec:
     kind = str(spec.get("kind"))
     if ":" in kind:  # the user's own class checks its own options
         return {name: _number_or_same(value) for name, value in spec.items()}

@@ -1,15 +1,19 @@
-# The package plans the jobs; these functions hand its plan to Snakemake.
+# The words that the rules are written in. A rule's `{digest}` stands for the code, settings and
+# inputs of its job, and `regionsvm.stages.digests` computes it.
+import json
 import os
+import shlex
 import sys
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from regionsvm.errors import ERROR_PREFIX, UserError
-from regionsvm.pipeline import fork_server
-from regionsvm.pipeline.cleaning import clean
-from regionsvm.pipeline.jobs import minutes_ahead, spec_path
-from regionsvm.pipeline.run import Run
+from regionsvm.parts import need_of
+from regionsvm.settings import read_yaml
+from regionsvm.stages import fork_server
+from regionsvm.stages.inputs import SHARD
+from regionsvm.stages.run import DIGEST, Run
 
 
 @contextmanager
@@ -19,8 +23,14 @@ def plain_errors():
     except (UserError, OSError) as error:
         for line in str(error).splitlines():
             print(ERROR_PREFIX + line, file=sys.stderr, flush=True)
-        # No job has started, and Snakemake would bury an exception in a traceback.
+        # Snakemake would bury an exception in a traceback.
         os._exit(1)
+
+
+def mode():
+    if not workflow.is_main_process:
+        return "node"
+    return "work" if workflow.execution_settings and not workflow.dryrun else "look"
 
 
 # On a node, Slurm's executor starts Snakemake once more, from inside the results folder. Relative
@@ -30,107 +40,250 @@ if workflow.is_main_process:
 os.chdir(os.environ.setdefault("REGIONSVM_STARTED_IN", os.getcwd()))
 
 with plain_errors():
-    RUN = Run(Path(workflow.basedir, "config.yaml"), config)
+    for file in map(Path, workflow.overwrite_configfiles):
+        if file.suffix != ".json":
+            read_yaml(file)  # Snakemake has read it, but passes over a repeated key.
+    RUN = Run(config, mode, logger.info)
+
+DEPLOYMENTS = {method.name for method in workflow.deployment_settings.deployment_method}
+ENVIRONMENT = "../../envs/regionsvm.yaml"
+PARTS = ("trainval", "test")
+SEGMENTING = ("segmenter", "descriptor", "seed", "max_side", "levels")
 
 
 wildcard_constraints:
-    digest="[0-9a-f]{20}",
-    experiment="(?!work/|ablations/)[a-z][a-z0-9_]*",
+    digest=DIGEST.pattern,
+    shard=DIGEST.pattern,
+    model="[a-z][a-z0-9_]*",
+    classes="[^/]+",
+    part="trainval|test",
+    experiment="[a-z][a-z0-9_]*",
     folder="(ablations/)?[a-z][a-z0-9_]*(/seeds/[0-9]+)?",
 
 
-@cache
-def announce_data():
-    RUN.may_download = not workflow.dryrun
-    logger.info(RUN.describe())
+# What a job reads
 
 
-def planned(find_jobs):
-    """The inputs of a target: the outputs of the jobs that `find_jobs` plans."""
+def planned(function):
+    """An input function from `function(digests, job)`, where `job` holds the job's wildcards."""
 
-    def outputs(wildcards):
+    def evaluate(wildcards):
+        # These functions write small files, which a cached listing of their folder would miss.
+        workflow.iocache.remaining_wait_time = 0
         with plain_errors():
-            announce_data()
-            return [job.output for job in find_jobs()]
+            return function(RUN.digests_for(job := dict(wildcards.items())), job)
 
-    return outputs
+    return evaluate
 
 
-def of_experiments(*rules):
-    return planned(
-        lambda: [
-            job
-            for name in RUN.settings.top.run
-            for job in RUN.targets.results(name).values()
-            if job.rule in rules or not rules
-        ]
+def outputs_of(rule, **chosen):
+    """What another rule writes for this job. The two share the wildcards that are not `chosen`.
+
+    A chosen value is text, or a function that gives text or a list, such as `every_class`.
+    """
+
+    def paths(digests, job):
+        jobs, several = [job], False
+        for name, choice in chosen.items():
+            found = [choice(digests, job) if callable(choice) else choice for job in jobs]
+            several |= not all(isinstance(values, str) for values in found)
+            jobs = [job | {name: v} for job, values in zip(jobs, found) for v in flatten([values])]
+        jobs = [job | {"digest": digests.of(rule.rule.name, job)} for job in jobs]
+        files = [str(rule.output[0]).format(**job) for job in jobs if job["digest"]]
+        return files if several or not files else files[0]
+
+    return planned(paths)
+
+
+def every_part(digests, job):
+    return list(PARTS)
+
+
+def shards_of(part):
+    return lambda digests, job: RUN.inputs.shards(part.format(**job))
+
+
+def with_masks(experiments):
+    return [name for name in experiments if RUN.settings.experiments[name].segmenter]
+
+
+def every_class(digests, job):
+    return list(digests.class_groups(job["model"]))
+
+
+def every_model(digests, job):
+    return list(digests.experiment.models)
+
+
+def exported_model(digests, job):
+    return digests.export
+
+
+def every_bag_file(digests, job):
+    return list(digests.bag_files)
+
+
+def every_learner(digests, job):
+    return list(digests.learners)
+
+
+def its_shard(digests, job):
+    return job["shard"]
+
+
+def vocabulary_sample(digests, job):
+    return digests.sample
+
+
+def all_of(part):
+    return lambda digests, job: RUN.inputs.whole(part)
+
+
+def tables_for_the_page(digests, job):
+    tables = [rules.tables.output.markdown, rules.localisation.output.markdown]
+    tables += [rules.segmentation.output.markdown] * bool(digests.experiment.segmenter)
+    return [str(table).format(folder=digests.name, **job) for table in tables]
+
+
+def images_of(shard):
+    """The list of a shard's images. Its name is a digest, so its date does not matter."""
+    return ancient(planned(lambda digests, job: SHARD.format(shard=shard(digests, job))))
+
+
+def token_stores(digests, shard=""):
+    if not (digest := digests.of("describe")):
+        return []
+    pattern = str(rules.describe.output.tokens).format(digest=digest, shard="{shard}")
+    return RUN.inputs.token_shards(pattern, shard)
+
+
+def tokens_of(shard):
+    """The stores that hold the tokens of a shard's images, if the descriptor's are kept."""
+    return outputs_of(
+        rules.describe, shard=lambda digests, job: token_stores(digests, shard(digests, job))
     )
 
 
-def key_of(wildcards):
-    return next(iter(wildcards), "all")
+def labels_of_its_classes():
+    """Trainval's folds, and the labels of the job's classes, or of all."""
+    return ancient(
+        planned(lambda digests, job: digests.labels(job.get("model", ""), job.get("classes", "")))
+    )
 
 
-def job_of(rulename, wildcards):
-    key = key_of(wildcards)
-    # A result can be asked for by its file name, before any target has planned it.
-    if workflow.is_main_process and f"{rulename}/{key}" not in RUN.ledger.jobs:
-        with plain_errors():
-            if rulename != "classic":
-                announce_data()
-            RUN.plan_result(rulename, key)
-    return RUN.job(f"{rulename}/{key}")
+def table_of(part):
+    """The `Dataset` of "trainval" or "test", in the order of the stored bags, or of "all"."""
+    return ancient(planned(lambda digests, job: RUN.inputs.table(part.format(**job))))
 
 
-def inputs_of(rulename):
-    """A result also depends on its job's description, which is rewritten when its digest changes."""
+def recorded(stage, *names, depends=("outcome",)):
+    """The settings of a result with a fixed name, in a file that changes when it must be redone.
 
-    def inputs(wildcards):
-        job = job_of(rulename, wildcards)
-        return job.inputs + [spec_path(job.name)] * job.is_result
+    The file also covers the values that the result `depends` on, and the code of `module:function`.
+    A user's rule gives a plain name instead.
+    """
 
-    return inputs
+    def file(digests, job):
+        uses(digests, job)
+        package, _, function = stage.rpartition(":")
+        content = {
+            "settings": {name: digests.value(name) for name in names},
+            "depends": [package and RUN.code.of_stage(stage), *map(digests.value, depends)],
+        }
+        return RUN.record(next(iter(job.values()), ""), function, content)
 
-
-def megabytes(wildcards, attempt, rulename):
-    return job_of(rulename, wildcards).megabytes * 2 ** (attempt - 1)
-
-
-def minutes(wildcards, attempt, rulename):
-    return job_of(rulename, wildcards).minutes * 2 ** (attempt - 1)
+    return planned(file)
 
 
 @cache
-def chains():
-    return minutes_ahead(RUN.ledger.jobs)
+def used_by(digests):
+    """The names of all that an experiment is made from, which `clean` keeps."""
+    files = [digests.sample, digests.labels(), *token_stores(digests)]
+    for part in RUN.inputs.parts:
+        files += [RUN.inputs.table(part), RUN.inputs.whole(part), *RUN.inputs.shards(part)]
+    for model in digests.experiment.models:
+        files += [digests.labels(model, classes) for classes in digests.class_groups(model)]
+    return {"stages": list(digests.everything()), "files": files}
 
 
-def longest_chain_first(wildcards, rulename):
-    return chains()[f"{rulename}/{key_of(wildcards)}"]
+def uses(digests, job):
+    """The file that lists them, for a job of an experiment."""
+    return job and RUN.record(next(iter(job.values())), "uses", used_by(digests))
 
 
-def deployment_methods():
-    return {method.name for method in workflow.deployment_settings.deployment_method}
+def at_once(action):
+    """A target that needs no job. The action runs while the graph is built."""
+
+    def no_inputs(wildcards):
+        with plain_errors():
+            action()
+        return []
+
+    return no_inputs
 
 
-def python(wildcards):
-    if "CONDA" in deployment_methods():
-        return ["env", f"PYTHONPATH={RUN.package_link()}", "python"]
-    return [sys.executable]
+def remove_unused():
+    wanted = [json.dumps(used_by(RUN.digests(name))) for name in RUN.top.run]
+    if mode() == "work":
+        RUN.clean(wanted)
 
 
-def remove_unused(wildcards):
-    with plain_errors():
-        announce_data()
-        wanted = [
-            job.name for name in RUN.settings.top.run for job in RUN.targets.results(name).values()
-        ]
-        if not workflow.dryrun:
-            count, size = clean(RUN.folder, wanted)
-            logger.info(f"Removed {count} unused files and folders, {size/1e6:.0f} MB.")
-    return []
+# What a job runs
 
 
-def shown(category, what):
+def settings(*names):
+    """Some of the settings that the job's digest covers."""
+
+    def option(wildcards):
+        covered = RUN.look_up(wildcards.digest)[1]
+        return shlex.join(["--settings=" + json.dumps({name: covered[name] for name in names})])
+
+    return option
+
+
+def named_files(wildcards, input, output):
+    """The job's inputs and outputs as options: `--bags=PATH`, or `--shards PATH PATH` for a list."""
+    words = []
+    for name, paths in [*input.items(), *output.items()]:
+        words += [f"--{name}={paths}"] if isinstance(paths, str) else [f"--{name}", *paths]
+    return shlex.join(words)
+
+
+def stage(function):
+    """The command that calls a function of `regionsvm.stages` with the rule's params."""
+    python = [sys.executable]
+    if "CONDA" in DEPLOYMENTS:
+        python = ["env", f"PYTHONPATH={RUN.package_link()}", "python"]
+    words = [*python, "-m", "regionsvm.stages", function, f"--modules={RUN.launch_folder}"]
+    return shlex.join(words).replace("{", "{{").replace("}", "}}") + " {params} --log={log:q}"
+
+
+# What a job asks a cluster for. Each retry doubles it.
+
+
+@cache
+def megabytes_in(path):
+    """Where the input does not exist yet, the error makes Snakemake ask again later."""
+    return sum(file.stat().st_size for file in [Path(path), *Path(path).rglob("*")]) / 1e6
+
+
+def growing(least, per_input_megabyte=0, plus=lambda wildcards: 0):
+    def amount(wildcards, input, attempt):
+        size = sum(map(megabytes_in, input)) if per_input_megabyte else 0
+        return round(least + per_input_megabyte * size + plus(wildcards)) * 2 ** (attempt - 1)
+
+    return amount
+
+
+def declared_megabytes(wildcards):
+    """What the parts that the job uses say that they need."""
+    pairs = len(RUN.inputs.parts["trainval"]) ** 2
+    return sum(
+        need_of(role, spec, "megabytes") + need_of(role, spec, "bytes_per_image_pair") * pairs / 1e6
+        for role, spec in RUN.parts_for(wildcards.digest).items()
+    )
+
+
+def shown(what):
     """How a result appears in `snakemake --report`."""
-    return {"category": category, "labels": {"result": what}}
+    return {"category": "{experiment}", "labels": {"result": what}}

@@ -1,107 +1,267 @@
 # What an experiment writes under fixed names. docs/outputs.md describes each file.
 
 
-localrules:
-    export,
-    seeds,
-    manifest,
-    summary,
-
-
-use rule job as tables with:
+# `folder` is an experiment's, one of its further seeds', or an ablation's.
+rule tables:
     input:
-        inputs_of("tables"),
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        choices=outputs_of(rules.choose, model=every_model),
+        scores=outputs_of(rules.score, model=every_model),
+        recorded=recorded("results:tables", "experiment", "models", "resamples", "seed"),
     output:
-        "{folder}/table1.csv",
-        multiext("{folder}/table1", ".md", ".tex"),
-        "{folder}/uncertainty.csv",
-        "{folder}/thresholds.csv",
-        "{folder}/scores.csv",
-        directory("{folder}/voc_results"),
+        csv="{folder}/table1.csv",
+        markdown="{folder}/table1.md",
+        latex="{folder}/table1.tex",
+        uncertainty="{folder}/uncertainty.csv",
+        thresholds="{folder}/thresholds.csv",
+        all_scores="{folder}/scores.csv",
+        voc_results=directory("{folder}/voc_results"),
     log:
         "work/logs/tables/{folder}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 4),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("results:tables")
 
 
-use rule job as masks with:
+rule draw_figure1:
     input:
-        inputs_of("masks"),
-    output:
-        report(
-            "{experiment}/figure1.png", "../report/figure1.rst", **shown("{experiment}", "Masks")
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        choices=outputs_of(rules.choose, model=every_model),
+        scores=outputs_of(rules.score, model=every_model),
+        state=outputs_of(rules.segmenter),
+        shard=images_of(all_of("test")),
+        tokens=tokens_of(all_of("test")),
+        recorded=recorded(
+            "results:figure1",
+            "experiment",
+            "models",
+            "figure1",
+            *SEGMENTING,
+            depends=("outcome", "pixel_masks"),
         ),
-        "{experiment}/figure1.pdf",
-    log:
-        "work/logs/masks/{experiment}.log",
-
-
-use rule job as localisation with:
-    input:
-        inputs_of("localisation"),
     output:
-        multiext("{experiment}/localisation", ".csv", ".md"),
+        png=report("{experiment}/figure1.png", "../report/figure1.rst", **shown("Masks")),
+        pdf="{experiment}/figure1.pdf",
+    log:
+        "work/logs/draw_figure1/{experiment}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 4),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("results:figure1")
+
+
+# Each model's regions, scored against true boxes.
+rule localisation:
+    input:
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        choices=outputs_of(rules.choose, model=every_model),
+        scores=outputs_of(rules.score, model=every_model),
+        recorded=recorded(
+            "results:localisation", "experiment", "models", depends=("outcome", "truth")
+        ),
+    output:
+        csv="{experiment}/localisation.csv",
+        markdown="{experiment}/localisation.md",
     log:
         "work/logs/localisation/{experiment}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 4),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("results:localisation")
 
 
-use rule job as diagnostics with:
+# mIoU, CorLoc and detection AP. Without a segmenter it is made only when it is asked for.
+rule segmentation:
     input:
-        inputs_of("diagnostics"),
-    output:
-        report(
-            "{experiment}/mistakes.html",
-            "../report/mistakes.rst",
-            **shown("{experiment}", "Worst mistakes"),
+        counts=outputs_of(rules.tally, part=every_part, shard=shards_of("{part}")),
+        recorded=recorded(
+            "results:segmentation", "experiment", "classes", "origin", depends=("tallies",)
         ),
-        report(
+    output:
+        csv="{experiment}/segmentation.csv",
+        markdown="{experiment}/segmentation.md",
+    log:
+        "work/logs/segmentation/{experiment}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:segmentation")
+
+
+rule diagnostics:
+    input:
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        choices=outputs_of(rules.choose, model=every_model),
+        scores=outputs_of(rules.score, model=every_model),
+        state=outputs_of(rules.segmenter),
+        shard=images_of(all_of("test")),
+        tokens=tokens_of(all_of("test")),
+        recorded=recorded(
+            "results:diagnostics",
+            "experiment",
+            "models",
+            "export",
+            *SEGMENTING,
+            depends=("outcome", "pixel_masks"),
+        ),
+    output:
+        mistakes=report(
+            "{experiment}/mistakes.html", "../report/mistakes.rst", **shown("Worst mistakes")
+        ),
+        precision_recall=report(
             "{experiment}/precision_recall.png",
             "../report/precision_recall.rst",
-            **shown("{experiment}", "Precision and recall"),
+            **shown("Precision and recall"),
         ),
-        report(
-            "{experiment}/convergence.png",
-            "../report/convergence.rst",
-            **shown("{experiment}", "Convergence"),
+        convergence=report(
+            "{experiment}/convergence.png", "../report/convergence.rst", **shown("Convergence")
         ),
     log:
         "work/logs/diagnostics/{experiment}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 4),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("results:diagnostics")
 
 
-use rule job as export with:
+# The model that users apply to new images.
+rule export:
     input:
-        inputs_of("export"),
+        classifier=outputs_of(rules.assemble, model=exported_model),
+        state=outputs_of(rules.segmenter),
+        recorded=recorded("results:export", "segmenter", "seed", depends=("saved",)),
     output:
-        "{experiment}/model.npz",
+        model="{experiment}/model.npz",
     log:
         "work/logs/export/{experiment}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:export")
 
 
-use rule job as seeds with:
+rule seeds:
     input:
-        inputs_of("seeds"),
+        uncertainty=planned(
+            lambda digests, _: expand(rules.tables.output.uncertainty, folder=digests.seed_folders)
+        ),
+        recorded=recorded("results:seeds", "seeds", depends=()),
     output:
-        multiext("{experiment}/seeds", ".csv", ".md"),
+        csv="{experiment}/seeds.csv",
+        markdown="{experiment}/seeds.md",
     log:
         "work/logs/seeds/{experiment}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:seeds")
 
 
-use rule job as manifest with:
+# What the results came from and what they cost, once all of them are done.
+rule manifest:
     input:
-        inputs_of("manifest"),
+        tables=planned(tables_for_the_page),
+        thresholds=expand(rules.tables.output.thresholds, folder="{experiment}")[0],
+        others=[
+            *rules.draw_figure1.output,
+            *rules.diagnostics.output,
+            *rules.export.output,
+            *rules.seeds.output,
+        ],
+        choices=outputs_of(rules.choose, model=every_model),
+        uses=ancient(planned(uses)),
+        recorded=recorded(
+            "results:manifest", "experiment", "settings", "data", "digests", depends=()
+        ),
     output:
-        "{experiment}/manifest.json",
-        report(
+        manifest="{experiment}/manifest.json",
+        page=report(
             "{experiment}/tables.html",
             "../report/tables.rst",
-            **shown("{experiment}", "Tables, settings and cost"),
+            **shown("Tables, settings and cost"),
         ),
     log:
         "work/logs/manifest/{experiment}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:manifest")
 
 
-use rule job as summary with:
+rule summary:
     input:
-        inputs_of("summary"),
+        uncertainty=expand(rules.tables.output.uncertainty, folder=RUN.top.run),
+        localisation=expand(rules.localisation.output.csv, experiment=RUN.top.run),
+        segmentation=expand(rules.segmentation.output.csv, experiment=with_masks(RUN.top.run)),
+        recorded=recorded("results:summary", "experiments", "origin", depends=()),
     output:
-        multiext("summary", ".md", ".csv"),
+        markdown="summary.md",
+        csv="summary.csv",
     log:
-        "work/logs/summary/all.log",
+        "work/logs/summary.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:summary")
+
+
+rule ablations:
+    input:
+        uncertainty=expand(
+            rules.tables.output.uncertainty,
+            folder=[f"ablations/{name}" for name in RUN.settings.ablations],
+        ),
+        recorded=recorded("results:ablations", "variants", "origin", depends=()),
+    output:
+        csv="ablations/ablations.csv",
+        markdown="ablations/ablations.md",
+        png="ablations/ablations.png",
+    log:
+        "work/logs/ablations.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("results:ablations")

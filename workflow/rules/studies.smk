@@ -1,86 +1,142 @@
-# Targets beside the experiments.
-
-
-localrules:
-    coverage,
-    classic,
-
-
-use rule job as ablations with:
-    input:
-        inputs_of("ablations"),
-    output:
-        multiext("ablations/ablations", ".csv", ".md", ".png"),
-    log:
-        "work/logs/ablations/all.log",
+# The second paper's side studies. `sampling`, `objectness`, `coverage` and `classic` are targets.
 
 
 # The second paper's protocol of small balanced samples.
-use rule job as sampling with:
+rule sampling:
     input:
-        inputs_of("sampling"),
+        trainval=table_of("trainval"),
+        trainval_bags=outputs_of(rules.gather, part="trainval"),
+        test=table_of("test"),
+        test_bags=outputs_of(rules.gather, part="test"),
+        recorded=recorded("studies:sampling", "protocol", depends=("sampled",)),
     output:
-        multiext("sampling/table", ".csv", ".md"),
-        "sampling/accuracies.csv",
-        multiext("sampling/ribbons", ".png", ".pdf"),
-        directory("sampling/photographs"),
+        csv="sampling/table.csv",
+        markdown="sampling/table.md",
+        accuracies="sampling/accuracies.csv",
+        ribbons_png="sampling/ribbons.png",
+        ribbons_pdf="sampling/ribbons.pdf",
+        photographs=directory("sampling/photographs"),
     log:
-        "work/logs/sampling/all.log",
+        "work/logs/sampling.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1500),
+        runtime=growing(10 + RUN.top.sampling.repeats),
+    params:
+        files=named_files,
+    shell:
+        stage("studies:sampling")
 
 
-# Fit the numbers that the objectness measure ships with.
-use rule job as objectness with:
+# The numbers that the objectness measure ships with, fitted again.
+rule objectness:
     input:
-        inputs_of("objectness"),
+        table=table_of("all"),
+        recorded=recorded("studies:objectness", depends=("boxes",)),
     output:
-        "objectness/weights.json",
+        weights="objectness/weights.json",
     log:
-        "work/logs/objectness/all.log",
+        "work/logs/objectness.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(3000),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("studies:objectness")
 
 
 # Fixed windows for the objectness measure to beat.
-use rule job as control with:
+rule control:
     input:
-        inputs_of("control"),
+        table=table_of("all"),
     output:
-        "work/control/{digest}",
+        windows="work/control/{digest}.json",
     log:
         "work/logs/control/{digest}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(3000),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("studies:control")
 
 
-# A shard of test images: the true objects that their windows cover.
-use rule job as cover with:
+# The true objects that a shard's windows cover.
+rule cover:
     input:
-        inputs_of("cover"),
+        table=table_of("test"),
+        shard=images_of(its_shard),
+        windows=outputs_of(rules.control),
     output:
-        "work/cover/{digest}",
+        counts="work/cover/{digest}/{shard}.json",
     log:
-        "work/logs/cover/{digest}.log",
+        "work/logs/cover/{digest}/{shard}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000),
+        runtime=growing(10 + RUN.top.images_per_job / 30),
+    params:
+        files=named_files,
+    shell:
+        stage("studies:cover")
 
 
-use rule job as coverage with:
+rule coverage:
     input:
-        inputs_of("coverage"),
+        counts=outputs_of(rules.cover, shard=shards_of("test")),
+        recorded=recorded("studies:coverage", depends=("covered",)),
     output:
-        multiext("objectness/coverage", ".csv", ".md"),
+        csv="objectness/coverage.csv",
+        markdown="objectness/coverage.md",
     log:
-        "work/logs/coverage/all.log",
+        "work/logs/coverage.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("studies:coverage")
 
 
-# A bag file and a learner.
-use rule job as cross_validate with:
+# One learner on one file of bags.
+rule cross_validate:
+    output:
+        row="work/cross_validate/{file}/{learner}-{digest}.json",
+    log:
+        "work/logs/cross_validate/{file}/{learner}-{digest}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(2000),
+        runtime=growing(30 * RUN.top.classic.repeats),
+    params:
+        files=named_files,
+        settings=settings("file", "learner", "repeats", "seed"),
+    shell:
+        stage("studies:validate")
+
+
+rule classic:
     input:
-        inputs_of("cross_validate"),
+        rows=outputs_of(rules.cross_validate, file=every_bag_file, learner=every_learner),
+        recorded=recorded("studies:classic", depends=("validated",)),
     output:
-        "work/cross_validate/{digest}",
+        csv="accuracy.csv",
     log:
-        "work/logs/cross_validate/{digest}.log",
-
-
-use rule job as classic with:
-    input:
-        inputs_of("classic"),
-    output:
-        "accuracy.csv",
-    log:
-        "work/logs/classic/all.log",
+        "work/logs/classic.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+    shell:
+        stage("studies:classic")

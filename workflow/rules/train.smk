@@ -1,56 +1,107 @@
-# Every model takes this path.
+# From bags and labels to test scores. Every model takes this path, with a job for each class.
 
 
-localrules:
-    choose,
-    assemble,
-
-
-# A class and a model: held-out scores at every point of the grid.
-use rule job as search with:
+# Held-out scores at every point of the grid.
+rule search:
     input:
-        inputs_of("search"),
+        bags=outputs_of(rules.gather, part="trainval"),
+        labels=labels_of_its_classes(),
     output:
-        "work/search/{digest}",
+        scores="work/search/{model}/{classes}-{digest}.npz",
     log:
-        "work/logs/search/{digest}.log",
+        "work/logs/search/{model}/{classes}-{digest}.log",
+    priority: 5
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(600, 3, plus=declared_megabytes),
+        runtime=growing(10 * RUN.top.classes_per_job, 0.02 * RUN.top.classes_per_job),
+    params:
+        files=named_files,
+        settings=settings("model", "grid", "seed"),
+    shell:
+        stage("train:search")
 
 
-# A model: the point with the best mAP over all classes.
-use rule job as choose with:
+# The point with the best mAP over all classes, and the thresholds.
+rule choose:
     input:
-        inputs_of("choose"),
+        searches=outputs_of(rules.search, classes=every_class),
     output:
-        "work/choose/{digest}",
+        choice="work/choose/{model}-{digest}.json",
     log:
-        "work/logs/choose/{digest}.log",
+        "work/logs/choose/{model}-{digest}.log",
+    priority: 9
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+        settings=settings("grid"),
+    shell:
+        stage("train:choose")
 
 
-# A class and a model: the chosen point, fitted on trainval.
-use rule job as refit with:
+# The chosen point, fitted on all of trainval.
+rule refit:
     input:
-        inputs_of("refit"),
+        bags=outputs_of(rules.gather, part="trainval"),
+        labels=labels_of_its_classes(),
+        choice=outputs_of(rules.choose),
     output:
-        "work/refit/{digest}",
+        state="work/refit/{model}/{classes}-{digest}.npz",
     log:
-        "work/logs/refit/{digest}.log",
+        "work/logs/refit/{model}/{classes}-{digest}.log",
+    priority: 3
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(600, 3, plus=declared_megabytes),
+        runtime=growing(10 * RUN.top.classes_per_job, 0.005 * RUN.top.classes_per_job),
+    params:
+        files=named_files,
+        settings=settings("model", "seed"),
+    shell:
+        stage("train:refit")
 
 
-# A model: one file with the encoder and all classes.
-use rule job as assemble with:
+# One model file with the encoder and all classes.
+rule assemble:
     input:
-        inputs_of("assemble"),
+        vocabulary=outputs_of(rules.vocabulary),
+        choice=outputs_of(rules.choose),
+        states=outputs_of(rules.refit, classes=every_class),
     output:
-        "work/assemble/{digest}",
+        classifier="work/assemble/{model}-{digest}.npz",
     log:
-        "work/logs/assemble/{digest}.log",
+        "work/logs/assemble/{model}-{digest}.log",
+    priority: 9
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+        settings=settings("classes", "encoder", "model", "seed"),
+    shell:
+        stage("train:assemble")
 
 
-# A model: that file applied to the test images.
-use rule job as score with:
+# That file, applied to the test images.
+rule score:
     input:
-        inputs_of("score"),
+        classifier=outputs_of(rules.assemble),
+        bags=outputs_of(rules.gather, part="test"),
     output:
-        "work/score/{digest}",
+        scores="work/score/{model}-{digest}.npz",
     log:
-        "work/logs/score/{digest}.log",
+        "work/logs/score/{model}-{digest}.log",
+    priority: 4
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 3, plus=declared_megabytes),
+        runtime=growing(15, 0.02),
+    params:
+        files=named_files,
+    shell:
+        stage("train:score")

@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     train = command("train", "benchmark:train", "train a model, score it and save it", data)
     train.add_argument("--output", type=Path, required=True, metavar="MODEL")
-    train.add_argument("--experiment", metavar="NAME", help="default: the best that is installed")
+    train.add_argument("--experiment", default="dinov2", metavar="NAME", help="default: dinov2")
     predict.add_arguments(
         command("predict", "predict:predict", "apply a saved model to images", cores)
     )

@@ -2,17 +2,18 @@
 
 import math
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.markdown import Markdown
 
-from regionsvm.cli.snakemake import run_workflow, show_workflow
+from regionsvm.cli.snakemake import is_up_to_date, run_workflow, show_workflow
 from regionsvm.errors import UserError
 from regionsvm.files import atomic, copy_file
-from regionsvm.pipeline.run import Run, workflow_folder
 from regionsvm.settings import overlay, read_yaml, resolve
+from regionsvm.stages.run import Run, workflow_folder
 
 # Options with which Snakemake runs no job, and its own output is what the user wants.
 _ONLY_PRINTS = {
@@ -45,19 +46,13 @@ def train(options: Namespace) -> int:
             f"{output} exists and is not a model, so it is left alone. Choose another name."
         )
     changes = _changes(options, data=options.data)
-    name = options.experiment or _best_experiment(changes)
+    name = options.experiment
     changes["run"] = [name]
     experiment = resolve(_DEFAULTS, changes).experiments[name]
     # Only the saved model and its baseline are trained, under a name that `benchmark` does not use.
     dropped = dict.fromkeys(experiment.models.keys() - {experiment.export, "bow_svm"})
-    kept = {model: spec for model, spec in experiment.models.items() if model not in dropped}
-    variant = {
-        "extends": name,
-        "models": dropped | {model: spec | {"like": None} for model, spec in kept.items()},
-    }
-    changes = overlay(
-        changes, {"run": [f"{name}_model"], "experiments": {f"{name}_model": variant}}
-    )
+    variant = {f"{name}_model": {"extends": name, "models": dropped}}
+    changes = overlay(changes, {"run": list(variant), "experiments": variant})
     print(f"Training {experiment.export} with the experiment {name}.\n")
     return _work(changes, options, output)
 
@@ -77,41 +72,34 @@ def _is_model(path: Path) -> bool:
         return False
 
 
-def _best_experiment(changes: dict[str, Any]) -> str:
-    from regionsvm.parts import build
-
-    try:
-        spec = resolve(_DEFAULTS, changes).experiments["dinov2"].descriptor
-        build("descriptor", spec, 0).pinned()
-    except UserError as reason:
-        print(f"The experiment dinov2 is far more accurate, but cannot run here. {reason}\n")
-        return "tuned"
-    return "dinov2"
-
-
 def _work(changes: dict[str, Any], options: Namespace, model: Path | None = None) -> int:
-    run = Run(_DEFAULTS, changes)
-    if _ONLY_PRINTS & set(options.snakemake):
+    only_prints = bool(_ONLY_PRINTS & set(options.snakemake))
+    run = Run(changes, lambda: "look" if only_prints else "work", partial(print, flush=True))
+    if only_prints:
         return show_workflow(changes, options.snakemake, run.folder)
-    print(run.describe(), flush=True)
-    if len(run.dataset) < _SMALL_DATA:
-        changes.setdefault("classes_per_job", math.ceil(_SMALL_DATA / len(run.dataset)))
-    run.lock.release()  # Snakemake takes it
+    with run.lock:  # Snakemake takes the lock afterwards.
+        for name in run.top.run:
+            run.experiment(name)  # Missing weights are reported before the images are checked.
+        if len(run.dataset) < _SMALL_DATA:
+            changes.setdefault("classes_per_job", math.ceil(_SMALL_DATA / len(run.dataset)))
 
-    log, report = run.folder / "work" / "snakemake.log", run.folder / "report.html"
-    finished = run_workflow(changes, ["--cores", str(options.cores), *options.snakemake], log)
-    summary = run.folder / "summary.md"
-    if not summary.exists():  # other targets were asked for
+    cores = ["--cores", str(options.cores)]
+    finished = run_workflow(changes, [*cores, *options.snakemake], run.folder)
+    # Other targets or options may have left older results in place, which must not pass for new.
+    if options.snakemake and not is_up_to_date(changes, run.folder):
         print(f"\nThe results are in {run.folder}")
+        if model:
+            print(f"No model was saved, because of the options after `--`. {model} is unchanged.")
         return 0
     if model:
-        copy_file(run.folder / run.settings.top.run[0] / "model.npz", model)
+        copy_file(run.folder / run.top.run[0] / "model.npz", model)
+    summary, report = run.folder / "summary.md", run.folder / "report.html"
     if finished or not report.exists() or report.stat().st_mtime < summary.stat().st_mtime:
-        with atomic(report) as partial:
-            run_workflow(changes, ["--report", str(partial)], log)
+        with atomic(report) as unfinished:
+            run_workflow(changes, ["--report", str(unfinished)], run.folder)
     Console().print(Markdown(summary.read_text("utf-8")))
     print(f"\nReport:  {report}")
-    for name in run.settings.top.run:
+    for name in run.top.run:
         print(f"Tables, masks and scores:  {run.folder / name}")
     if model:
         print(f"Model:  {model}")

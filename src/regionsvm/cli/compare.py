@@ -5,7 +5,7 @@ from argparse import Namespace
 from regionsvm.errors import UserError
 from regionsvm.figures.tables import read_estimates
 from regionsvm.files import read_json
-from regionsvm.pipeline.run import workflow_folder
+from regionsvm.stages.run import workflow_folder
 
 
 def compare(options: Namespace) -> int:

@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,18 +16,19 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from regionsvm.errors import ERROR_PREFIX, WARNING_PREFIX, UserError
-from regionsvm.pipeline.run import workflow_folder
+from regionsvm.files import digest, update_text
+from regionsvm.stages.run import workflow_folder
 
 _TOTAL = re.compile(r"total\s+(\d+)$|\d+ of (\d+) steps")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
 _MOST_LINES = 30
 
 
-def run_workflow(changes: dict[str, Any], options: list[str], log: Path) -> int:
+def run_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> int:
     """Run Snakemake, and return the number of jobs that it finished."""
     messages: dict[str, dict[str, None]] = {ERROR_PREFIX: {}, WARNING_PREFIX: {}}
     last: deque[str] = deque(maxlen=8)
-    console = Console(stderr=True)
+    console, log = Console(stderr=True), folder / "work" / "snakemake.log"
     columns = (
         TextColumn("{task.description:<12}"),
         BarColumn(),
@@ -37,7 +37,7 @@ def run_workflow(changes: dict[str, Any], options: list[str], log: Path) -> int:
     )
     with (
         log.open("a", encoding="utf-8", buffering=1) as file,
-        _started(changes, options, log.parent, subprocess.PIPE) as process,
+        _started(changes, options, folder, subprocess.PIPE) as process,
         Progress(*columns, console=console, transient=True, refresh_per_second=2) as progress,
     ):
         task, done, total = progress.add_task("planning", total=None), 0, 0
@@ -70,30 +70,35 @@ def show_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> 
         return process.wait()
 
 
+def is_up_to_date(changes: dict[str, Any], folder: Path) -> bool:
+    with _started(changes, ["--dry-run"], folder, subprocess.PIPE) as process:
+        return any(line.startswith("Nothing to be done") for line in list(process.stdout or ()))
+
+
 @contextmanager
 def _started(
     changes: dict[str, Any], options: list[str], folder: Path, output: int | None
 ) -> Iterator[subprocess.Popen[str]]:
-    # A file, because --config would turn the folder `007` into a number. It lies among the
-    # results, where cluster jobs can read it.
-    with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".partial-", suffix=".json") as file:
-        json.dump(changes, file)
-        file.flush()
-        snakefile = workflow_folder() / "Snakefile"
-        command = [sys.executable, "-m", "snakemake", "--configfile", file.name]
-        command += ["--snakefile", str(snakefile), *options]
-        environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-        with subprocess.Popen(
-            command,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            text=True,
-            errors="replace",
-        ) as process:
-            try:
-                yield process
-            except BaseException:
-                process.send_signal(signal.SIGINT)
-                process.communicate()
-                raise
+    # The settings go in a file, because --config would turn the folder `007` into a number. It
+    # lies among the results, where cluster jobs can read it.
+    settings = folder / "work" / "settings" / f"{digest(changes)}.json"
+    update_text(settings, json.dumps(changes, default=str))
+    command = [sys.executable, "-m", "snakemake", "--configfile", str(settings)]
+    # Unless our profile is named, a folder called `default` where the user stands replaces it.
+    command += ["--workflow-profile", str(workflow_folder() / "profiles/default/config.yaml")]
+    command += ["--snakefile", str(workflow_folder() / "Snakefile"), *options]
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(
+        command,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        env=environment,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            yield process
+        except BaseException:
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+            raise

@@ -1,7 +1,7 @@
-"""A process that imports the libraries once, and forks for each job of a local run on Linux.
+"""An optional process that imports the libraries once, and forks for each local job on Linux.
 
 Importing NumPy, SciPy and Numba takes longer than most jobs do. The server ends with Snakemake, and
-a job with the launcher that asked for it, however these end.
+a job ends with the command that asked for it, however these end.
 """
 
 import os
@@ -15,21 +15,24 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 
-from regionsvm.pipeline.launcher import ADDRESS
-from regionsvm.pipeline.worker import main
 from regionsvm.process import use_one_core
+from regionsvm.stages.__main__ import FORK_SERVER
+from regionsvm.stages.worker import main
 
-_PRELOADED = ("data.images", "regions.graph", "models.latent_svm", "models.linear_svm")
+_PRELOADED = ("stages.encode", "stages.train", "models.latent_svm", "models.linear_svm")
+_running: list[subprocess.Popen[bytes]] = []  # The server stops when its input is closed.
 
 
-def start() -> subprocess.Popen[bytes]:
-    """The server runs in the present folder, for as long as the result is kept."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        listener.bind("")  # a free abstract address, which leaves no file behind
+def start() -> None:
+    """The server runs in the present folder, for as long as this process lives."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("")  # This picks a free abstract address, which leaves no file behind.
         listener.listen(socket.SOMAXCONN)
-        os.environ[ADDRESS] = listener.getsockname()[1:].decode()
+        os.environ[FORK_SERVER] = listener.getsockname()[1:].decode()
         command = [sys.executable, "-m", __name__, str(listener.fileno())]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+        _running.append(
+            subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+        )
 
 
 def serve(listener: socket.socket) -> None:
@@ -37,13 +40,13 @@ def serve(listener: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     _preload()
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
-        with listener.accept()[0] as launcher:
+        with listener.accept()[0] as client:
             # Any user of the machine can reach an abstract address.
-            peer = launcher.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             if struct.unpack("iII", peer)[1] == os.getuid() and not os.fork():
                 try:
                     listener.close()
-                    _work(launcher)
+                    _work(client)
                 finally:
                     os._exit(0)
 
@@ -56,22 +59,23 @@ def _preload() -> None:
 
     for module in _PRELOADED:
         import_module(f"regionsvm.{module}")
-    squared_norms(np.zeros((1, 1), np.float32), np.arange(1))  # Numba sets up at its first call
+    squared_norms(np.zeros((1, 1), np.float32), np.arange(1))  # Numba sets up at its first call.
 
 
-def _work(launcher: socket.socket) -> None:
+def _work(client: socket.socket) -> None:
     def interrupt_when_abandoned() -> None:
         with suppress(OSError):
-            launcher.recv(1)
+            client.recv(1)
         os.kill(os.getpid(), signal.SIGTERM)
 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    arguments = launcher.recv(1 << 16).split(b"\0")
+    with client.makefile("rb") as stream:
+        request = stream.read(int.from_bytes(stream.read(8)))
     threading.Thread(target=interrupt_when_abandoned, daemon=True).start()
-    status = main(*map(os.fsdecode, arguments))
+    status = main([os.fsdecode(word) for word in request.split(b"\0")])
     sys.stderr.flush()
-    launcher.send(bytes([status]))
+    client.send(bytes([status]))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""What jobs do. A module a stage, since a stage is redone when its module changes."""

@@ -1,0 +1,55 @@
+"""Each side study, through Snakemake."""
+
+import numpy as np
+from project import QUICK
+
+from regionsvm.figures.text import read_csv
+from regionsvm.files import read_json
+
+
+def test_ablations_and_sampling(resumed, finished):
+    variants = {"small_c": {"extends": "quick", "models": {"bow_svm": {"C": 0.01}}}}
+    shipped = dict.fromkeys(resumed.digests().run.top.ablations)
+    resumed.snakemake(
+        *("-c2", "ablations", "sampling"),
+        ablations=shipped | {"Mine": {"as_it_is": {"extends": "quick"}} | variants},
+        sampling={"experiment": "quick", "repeats": 2},
+    )
+    maps = {
+        (row["variant"], row["model"]): row["map"]
+        for row in read_csv(resumed.output("ablations/ablations.csv"))
+    }
+    expected = read_csv(finished.output("summary.csv"))
+    assert len(maps) == 2 * len(QUICK["models"].keys() - {"mi_svm", "rblsvm_v"})
+    assert all(maps["as_it_is", row["model"]] == row["map"] for row in expected)
+    assert {row["repeat"] for row in read_csv(resumed.output("sampling/accuracies.csv"))} == {
+        "0",
+        "1",
+    }
+
+
+def test_classic(project):
+    random, lines = np.random.default_rng(0), []
+    for bag in range(20):
+        instances = random.normal(size=(2, 2)) + np.array([[8 * (bag % 2)], [0]])
+        lines += [f"{bag % 2},{bag},{x:.3f},{y:.3f}\n" for x, y in instances]
+    (project.folder / "easy {1}.csv").write_text("".join(lines))
+    project.snakemake("-c2", "classic", bag_files=["easy {1}.csv"], classic={"repeats": 1})
+    rows = {row["learner"]: row for row in read_csv(project.output("accuracy.csv"))}
+    assert len(rows) == 9 and float(rows["mi_svm"]["accuracy"]) == 100
+
+
+def test_objectness_and_coverage(project):
+    for name in project.rows:  # Each image gets one box, in its middle.
+        box = "<xmin>25</xmin><ymin>25</ymin><xmax>72</xmax><ymax>72</ymax>"
+        number = int(name.split()[0])
+        folder = project.folder / "boxes" / ("test" if number < 4 else "train")
+        folder.mkdir(parents=True, exist_ok=True)
+        if number < 16:
+            (folder / f"{number}.png").write_bytes((project.data.parent / name).read_bytes())
+            thing = f"<object><name>{'ab'[number % 2]}</name><bndbox>{box}</bndbox></object>"
+            (folder / f"{number}.xml").write_text(f"<annotation>{thing}</annotation>")
+    project.snakemake("-c2", "objectness", "coverage", data="boxes")
+    assert read_json(project.output("objectness/weights.json"))
+    control = read_csv(project.output("objectness/coverage.csv"))[0]
+    assert (control["ranking"], control["covered"], control["objects"]) == ("control", "4", "4")

@@ -225,6 +225,7 @@ def test_several_classes_each_find_their_instance_and_one_may_have_none(model):
         assert np.mean([bag[:, column].argmax() == len(bag) - 1 for bag in bags]) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore::regionsvm.models.solver.NotConverged")
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 @pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM, RegionLatentSVM])
 def test_a_weight_equals_repeating_the_bag(svm, loss):

@@ -154,14 +154,15 @@ class Bags:
         """One dense row for each bag in view."""
         if self.stored_whole is not None:
             return self.stored_whole[self.index]
+        if not is_sparse(self.features):
+            sums = [bag.sum(axis=0, dtype=np.float32) for bag in self]
+            return np.array(sums, np.float32).reshape(len(self), self.n_features)
         rows = self.rows
         adder = scipy.sparse.csr_array(
             (np.ones(len(rows), np.float32), rows, offsets_of(self.sizes)),
             shape=(len(self), self.features.shape[0]),
         )
-        if is_sparse(self.features):
-            return (adder @ self.features).toarray()
-        return adder @ self.features.astype(np.float32, copy=False)
+        return (adder @ self.features).toarray()
 
     def instances(self) -> Matrix:
         """A float32 copy of the instances in view, bag after bag."""

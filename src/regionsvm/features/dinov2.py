@@ -45,7 +45,7 @@ class Dinov2(Backbone):
     precision: Literal["auto", "int8", "float32", "bfloat16"] = "auto"
     resampling: Literal["bicubic", "area"] = "bicubic"
 
-    megabytes: ClassVar[int] = 600
+    megabytes: ClassVar[int] = 1200  # enough for large in int8; small takes a quarter of it
     published: ClassVar[dict[str, tuple[str, str]]] = {
         "b9e5cdfff18d742eefc6b7ce302242475a8942468020e751042d80a5c7a28afe": (
             "facebook/dinov2-small",

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage import data
 
+from regionsvm import Classifier
 from regionsvm.errors import UserError
 from regionsvm.features import dinov2_graph
 from regionsvm.features.dinov2 import Dinov2
@@ -182,6 +183,24 @@ def test_a_relative_folder_travels_without_its_path(tiny, tmp_path, cache, monke
     save_random(copy, seed=1)
     with pytest.raises(UserError, match="differ from those"):
         Dinov2(**options, folder="copy").describe(CAT)
+
+
+def test_the_workflow_makes_a_model_that_travels(project, tiny, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "makers cache"))
+    weights = shutil.copytree(tiny, project.folder / "my weights")
+    experiment = {
+        "descriptor": {"kind": "dinov2", "weights": "my weights", "tokens": 16},
+        "coder": {"kind": "mean"},
+        "normalisation": {"kind": "linear"},
+        "models": {"bow_svm": None},
+    }
+    project.snakemake("-c2", "table1", "quick/model.npz", experiment=experiment)
+    shutil.rmtree(weights)
+    model, name = project.output("quick/model.npz"), "40 é's.png"
+    assert project.folder.name.encode() not in model.read_bytes()
+    result = Classifier(model, weights=tiny).predict(project.data.parent / name)
+    for label, score in result.scores.items():
+        assert score == pytest.approx(float(project.scores("rblsvm")[name, label]), abs=1e-4)
 
 
 def test_a_model_outlives_the_hubs_main_branch(hub, tmp_path, cache):

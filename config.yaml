@@ -19,6 +19,11 @@ splitting: # for data that comes without splits
   test_share: 0.2
   keep_duplicates_together: true
 
+decision: # how scores become the classes that are present
+  one_label: null # whether an image has at most one class; by default the training labels tell
+  recall: null # a share such as 0.95, to set the thresholds for that recall on held-out images
+  precision: null # or for that precision
+
 # An experiment changes a few settings of `paper`, or of the one that it `extends`. A model's `grid`
 # is searched on held-out images. docs/settings.md lists every option.
 experiments:
@@ -53,6 +58,8 @@ experiments:
       rblsvm_v:
         like: rblsvm
         grid: {pairwise: [0, -0.01, -0.03]}
+    extend_grids: false # go on past the end of a grid while held-out mAP rises
+    combine: [] # models whose best average on held-out images becomes the model `combined`
     segmenter: null # pixel masks, for descriptors that give a lattice of tokens (docs/masks.md)
     export: rblsvm # the model in model.npz and mistakes.html
     resamples: 1000 # for the bootstrap intervals
@@ -102,7 +109,7 @@ experiments:
       rblsvm: {contrast: 0.8, starts: [centre, first], grid: {C: [1, 3]}}
       rblsvm_v: null
 
-  # Needs the extra `dinov2`. The weights are a name on Hugging Face, or a folder.
+  # What `train` uses. The weights are a name on Hugging Face, or a folder.
   dinov2:
     extends: tuned
     regions: {kind: grid, rows: 10, columns: 10}
@@ -116,8 +123,19 @@ experiments:
         contrast: 5
         figure_cost: 1 # raise it for tighter masks
         starts: [above_mean]
-        grid: {C: [0.1, 0.3, 1, 3]}
+        grid: {C: [0.3, 1]}
       rblsvm_v: null
+      top_k: # a region is a hundredth of its image, which these values of C make up for
+        kind: top_k
+        intercept_scaling: 0.01
+        grid: {C: [2000, 10000], top: [2, 5]}
+      discriminant:
+        kind: discriminant
+        grid: {features: [context, whole], shrinkage: [0.1, 1, 10]}
+    extend_grids: true
+    combine: [rblsvm, top_k, bow_svm, discriminant]
+    segmenter: {kind: tokens}
+    export: combined
 
   # Khan's bags of subimages.
   subimages:

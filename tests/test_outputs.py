@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score
 from regionsvm.bags import offsets_of
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
+from regionsvm.evaluation.decision import Decision
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
 from regionsvm.figures import diagnostics, figure1, published
 from regionsvm.figures.ablations import write_ablations
@@ -52,7 +53,11 @@ def made_up(root, classes=AWKWARD, origin="user", skills=SKILLS, seed=0):
         chosen = {"C": skill, "starts": ["a", "b"]} if regions else {"C": skill}
         thresholds = np.zeros(len(classes))
         models[model] = ModelOutcome(
-            Prediction(scores, *regions), chosen, 10 * skill, thresholds, histories
+            Prediction(scores, *regions),
+            chosen,
+            10 * skill,
+            Decision(thresholds.tolist()),
+            histories,
         )
     return Outcome("<b>", test, models, offsets, geometries)
 
@@ -233,7 +238,8 @@ def test_the_page_of_mistakes_is_escaped_and_bounded(tmp_path, monkeypatch):
 def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):
     outcome = made_up(tmp_path, ["cat", "dog"], skills={"rblsvm": 1})
     test = replace(outcome.test, images=np.arange(8).astype(str), annotations=str(tmp_path))
-    (tmp_path / "0.xml").write_text(
+    (tmp_path / "Annotations").mkdir()
+    (tmp_path / "Annotations" / "0.xml").write_text(
         "<annotation><size><width>40</width><height>30</height></size><object><name>cat</name>"
         "<bndbox><xmin>0</xmin><ymin>0</ymin><xmax>20</xmax><ymax>30</ymax></bndbox>"
         "</object></annotation>"

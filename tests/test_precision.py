@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 from regionsvm.evaluation.precision import (
     average_precision,
     average_precision_voc07,
-    best_f1_threshold,
+    choose_threshold,
     mistakes,
     precision_recall_f1,
 )
@@ -87,11 +87,11 @@ def test_no_threshold_has_a_better_f1(pairs):
         called = [label for label, score in pairs if label and score > threshold]
         return 2 * called.count(1) / (len(called) + sum(label == 1 for label, _ in pairs))
 
-    assert f1(best_f1_threshold(*arrays(pairs))) == max(map(f1, range(-4, 4)))
+    assert f1(choose_threshold(*arrays(pairs))) == max(map(f1, range(-4, 4)))
 
 
 def test_the_threshold_lies_midway():
-    assert best_f1_threshold(np.array([1, 1, 0, -1]), np.array([5.0, 4, 3.5, 1])) == 2.5
+    assert choose_threshold(np.array([1, 1, 0, -1]), np.array([5.0, 4, 3.5, 1])) == 2.5
 
 
 def test_mistakes_come_worst_first_and_a_score_at_the_threshold_is_negative():

@@ -26,6 +26,7 @@ from regionsvm.cli import predict as command
 from regionsvm.data.readers.layouts import read_listing, recognise
 from regionsvm.encoder import Encoder
 from regionsvm.errors import UserError
+from regionsvm.evaluation.decision import Decision
 from regionsvm.features.patches import Patches, lattice
 from regionsvm.figures.overlay import highlight
 from regionsvm.figures.text import read_csv, safe_name
@@ -55,6 +56,8 @@ def predict(monkeypatch):
 
 
 def changed_model(path, **changes):
+    if thresholds := changes.pop("thresholds", None):
+        changes["decision"] = Decision(thresholds)
     replace(ModelFile.load(MODEL), **changes).save(path)
     return path
 
@@ -84,7 +87,7 @@ def test_best_gives_one_row_and_python_agrees(predict, ring, capsys):
     assert predict(ring, "--best") == 0
     _, row = csv.reader(io.StringIO(capsys.readouterr().out))
     result = Classifier(MODEL).predict(ring)
-    assert row[1:] == [RING, repr(result.scores[RING]), "1"] and result.present == [RING]
+    assert row[1:] == [RING, repr(result.scores[RING]), "1", ""] and result.present == [RING]
 
 
 def test_images_in_memory_score_as_their_files_do(ring, tmp_path):
@@ -145,7 +148,7 @@ def test_a_segmenter_paints_from_the_tokens_that_were_classified(tmp_path, monke
     state = build("model", model, 0).fit(bags, labels, {"C": 100})
     patches = [Colours().describe(image) for image in images]
     masks = build("segmenter", segmenter, 0).fit(patches, images, labels)
-    file = ModelFile(["red"], [0], encoder, model, {}, {}, [state], segmenter, masks)
+    file = ModelFile(["red"], Decision([0]), encoder, model, {}, {}, [state], segmenter, masks)
     file.save(tmp_path / "model.npz")
 
     monkeypatch.setattr(Colours, "calls", 0)

@@ -12,6 +12,7 @@ _EXPORTS = {
     "InstanceSVM": "estimators",
     "InstanceTransformer": "estimators",
     "RegionLatentSVM": "estimators",
+    "TopKSVM": "estimators",
     "WitnessSVM": "estimators",
     "read_bags": "data.readers.bag_files",
 }

@@ -73,19 +73,22 @@ class Result:
     scores : dict of str to float
         The score of each class, in the order of `Classifier.classes`.
     margins : dict of str to float
-        The score of each class, less its threshold.
+        How far each score lies above what it needs for its class to be present.
+    probabilities : dict of str to float
+        Each class's probability, calibrated on held-out images. A model of format 1 gives NaN.
     """
 
     image: np.ndarray = field(repr=False)
     shape: tuple[int, int]
     scores: dict[str, float]
     margins: dict[str, float]
+    probabilities: dict[str, float]
     _segment: Callable[[np.ndarray], Segmentation] | None = field(repr=False)
     _masks_overlap: bool = field(repr=False)
 
     @property
     def present(self) -> list[str]:
-        """The classes that score above their thresholds."""
+        """The classes that the model finds. With one label per image, there is at most one."""
         return [name for name, margin in self.margins.items() if margin > 0]
 
     @property
@@ -153,7 +156,8 @@ class Classifier:
     ----------
     classes : list of str
     thresholds : dict of str to float
-        A class is present where its score is above its threshold.
+        A class is present where its score is above its threshold. A model of images with one
+        label each takes the likeliest class instead.
 
     Examples
     --------
@@ -172,7 +176,7 @@ class Classifier:
         self.path = Path(path)
         file = ModelFile.load(self.path)
         with _blaming(self.path):
-            specs = {role: file.encoder[role] for role in _ENCODER_ROLES} | {"model": file.model}
+            specs = {role: file.encoder[role] for role in _ENCODER_ROLES}
             if file.segmenter is not None:
                 specs["segmenter"] = file.segmenter
             specs = {role: self._vetted(role, spec, trust) for role, spec in specs.items()}
@@ -180,13 +184,14 @@ class Classifier:
                 specs["descriptor"] = _without_paths(specs["descriptor"])
             if weights is not None:
                 specs["descriptor"] = _with_weights(specs["descriptor"], Path(weights))
-            model, segmenter = specs.pop("model"), specs.pop("segmenter", None)
+            model = file.with_specs([self._vetted("model", spec, trust) for spec in file.specs])
+            segmenter = specs.pop("segmenter", None)
             self.file = replace(
                 file, encoder=file.encoder | specs, model=model, segmenter=segmenter
             )
             self.encoder = Encoder(self.file.encoder, file.vocabulary)
         self.classes = list(file.classes)
-        self.thresholds = dict(zip(file.classes, map(float, file.thresholds), strict=True))
+        self.thresholds = self._by_class(np.array(file.decision.thresholds, float))
 
     def predict(self, image: Source) -> Result:
         """Classify an image file, a PIL image, or an array of upright grey or RGB pixels."""
@@ -229,9 +234,10 @@ class Classifier:
             raise ValueError("it does not give one score per class")
         if np.isnan(prediction.scores).any():
             raise ValueError("its scores are not numbers")
+        scores = prediction.scores
+        found = scores, file.decision.margins(scores), file.decision.probabilities(scores)
         for number, (pixels, shape) in enumerate(photographs):
-            scores = dict(zip(self.classes, prediction.scores[number].tolist(), strict=True))
-            margins = {name: score - self.thresholds[name] for name, score in scores.items()}
+            own, margins, probabilities = (self._by_class(rows[number]) for rows in found)
             segment = None
             if file.segmenter:
                 segment = partial(self._segment, pixels, descriptions[number])
@@ -240,7 +246,10 @@ class Classifier:
                 geometry = geometry_of(records[number]["geometry"])
                 regions = geometry, prediction.figure[rows], prediction.evidence[rows]
                 segment = partial(from_regions, *regions, canvas=pixels.shape[:2])
-            yield Result(pixels, shape, scores, margins, segment, not file.segmenter)
+            yield Result(pixels, shape, own, margins, probabilities, segment, not file.segmenter)
+
+    def _by_class(self, values: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.classes, values.tolist(), strict=True))
 
     @cached_property
     def _segmenter(self) -> Any:

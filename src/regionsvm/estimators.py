@@ -19,6 +19,7 @@ from regionsvm.models.latent_model import Regions
 from regionsvm.models.latent_svm import LatentLearner, models_of
 from regionsvm.models.linear_svm import InstanceLearner, WitnessLearner
 from regionsvm.models.rows import in_layout
+from regionsvm.models.top_k import TopKLearner
 
 
 def _attribute(read: Callable[[State], Any]) -> property:
@@ -100,6 +101,29 @@ class InstanceSVM(_BestInstanceSVM):
     --------
     >>> bags = [[[0], [9]], [[1], [8]], [[1], [2]], [[0], [1]]]
     >>> InstanceSVM().fit(bags, [1, 1, 0, 0]).predict([[[1], [9]], [[1]]]).tolist()
+    [1, 0]
+    """
+
+
+@face_of(TopKLearner)
+class TopKSVM(_BestInstanceSVM):
+    """An SVM on the mean of each bag's `top` best instances, which is steadier than one witness.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    coef_, intercept_ : (n_features,) array and float
+        An instance scores w·x + b.
+    objective_history_, duality_gap_ : (n_iter_,) array and float
+        The objective after each fit, and the relative duality gap of the last.
+
+    Examples
+    --------
+    >>> bags = [[[0], [9], [8]], [[1], [8], [9]], [[1], [2], [9]], [[0], [1], [1]]]
+    >>> TopKSVM(top=2).fit(bags, [1, 1, 0, 0]).predict([[[9], [9]], [[1], [7]]]).tolist()
     [1, 0]
     """
 

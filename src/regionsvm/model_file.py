@@ -3,20 +3,23 @@
 import json
 import math
 import zipfile
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from regionsvm.bags import Bags
 from regionsvm.errors import UserError
+from regionsvm.evaluation.decision import Decision, Labels
 from regionsvm.models.base import Point, Prediction, State
 from regionsvm.parts import Spec, build, is_own
 from regionsvm.records import load_arrays, save_arrays
 
 FORMAT_VERSION = 2
+AVERAGE = "average"
 _MAY_BE_INFINITE = ("history", "reach")  # the log of training, and distances in Citation-kNN
 
 
@@ -27,12 +30,13 @@ class ModelFile:
     Attributes
     ----------
     classes : list of str
-    thresholds : list of float
-        A class is present where its score is above its threshold.
+    decision : Decision
+        What the scores mean: the thresholds and the calibration.
     encoder : dict
         The settings of `Encoder`, with `max_side` and the `levels` of deep images (or None).
     model : dict
-        The kind of model, and its options.
+        The kind of model, and its options. The kind "average" has `members`, each with its
+        `model`, the `weight` of its scores, and the number of its `states`.
     chosen : dict
         The point of the model's grid that held-out images preferred.
     vocabulary : dict of arrays
@@ -46,7 +50,7 @@ class ModelFile:
     """
 
     classes: list[str]
-    thresholds: list[float]
+    decision: Decision
     encoder: Spec
     model: Spec
     chosen: Point
@@ -60,6 +64,8 @@ class ModelFile:
         if not is_own("descriptor", descriptor := dict(self.encoder["descriptor"])):
             descriptor.pop("folder", None)  # a path on its maker's machine
         header["encoder"] = self.encoder | {"descriptor": descriptor}
+        header["decision"] = asdict(self.decision)
+        header["thresholds"] = header["decision"].pop("thresholds")
         parts = {str(number): state for number, state in enumerate(self.states)}
         parts |= {
             "vocabulary": header.pop("vocabulary"),
@@ -85,6 +91,7 @@ class ModelFile:
             if version == 1:
                 _upgrade_format_1(header)
             _check(header)
+            header["decision"] = Decision(header.pop("thresholds"), **header["decision"])
             header["states"] = [parts[str(number)] for number in range(header["states"])]
             vocabulary, segmenter = (parts.get(name, {}) for name in ("vocabulary", "segmenter"))
             return cls(**header, vocabulary=vocabulary, segmenter_state=segmenter)
@@ -93,12 +100,34 @@ class ModelFile:
         except Exception as error:  # damage makes zipfile and NumPy raise errors of many types
             raise damaged(path, error) from error
 
+    @property
+    def members(self) -> list[Spec]:
+        if self.model["kind"] == AVERAGE:
+            return self.model["members"]
+        return [{"model": self.model, "weight": 1, "states": len(self.states)}]
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [member["model"] for member in self.members]
+
+    def with_specs(self, specs: list[Spec]) -> Spec:
+        """What `model` would be with these in place of `specs`."""
+        members = [old | {"model": spec} for old, spec in zip(self.members, specs, strict=True)]
+        return self.model | {"members": members} if self.model["kind"] == AVERAGE else specs[0]
+
     @cached_property
-    def learner(self) -> Any:
-        return build("model", self.model, self.encoder["seed"])
+    def _learners(self) -> list[Any]:
+        return [build("model", spec, self.encoder["seed"]) for spec in self.specs]
 
     def predict(self, bags: Bags) -> Prediction:
-        return join([self.learner.predict(state, bags) for state in self.states], axis=1)
+        """The members' weighted scores, with the regions of the first member that has any."""
+        states, predictions, scores = iter(self.states), [], []
+        for member, learner in zip(self.members, self._learners, strict=True):
+            own = [learner.predict(state, bags) for state in islice(states, member["states"])]
+            predictions.append(join(own, axis=1))
+            scores.append(member["weight"] * predictions[-1].scores)
+        shown = min(predictions, key=lambda prediction: prediction.figure is None)
+        return replace(shown, scores=reduce(np.add, scores))
 
 
 def join(predictions: list[Prediction], axis: int) -> Prediction:
@@ -136,7 +165,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, State]]:
 
 def _upgrade_format_1(header: dict[str, Any]) -> None:
     encoder, model = header["encoder"], header["model"]
-    encoder["levels"] = None
+    encoder["levels"], header["decision"] = None, {}
     if not is_own("model", model):
         model.pop("seed", None)  # it is the encoder's seed, which `build` passes on
     if encoder["descriptor"]["kind"] == "dinov2":
@@ -152,6 +181,14 @@ def _check(header: dict[str, Any]) -> None:
         raise ValueError("it names a class twice")
     if len(thresholds) != len(classes) or any(map(math.isnan, thresholds)):
         raise ValueError("it does not have one threshold per class")
+    decision = Decision(thresholds, **header["decision"])
+    if not (
+        decision.labels in get_args(Labels)
+        and len(decision.offsets) in (len(classes), len(classes) * decision.likeliest)
+        and math.isfinite(sum(decision.offsets))
+        and 0 < decision.slope < math.inf
+    ):
+        raise ValueError("its calibration does not fit its classes")
     if not (isinstance(encoder["max_side"], int) and encoder["max_side"] > 0):
         raise ValueError("its max_side is not a whole number above 0")
     if (levels := encoder.get("levels")) is not None:

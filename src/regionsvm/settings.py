@@ -17,6 +17,7 @@ from regionsvm.errors import UserError
 from regionsvm.parts import KINDS, Count, Spec, build, checked, factory_of, listed, require_known
 
 MAX_GRID_POINTS = 1000
+COMBINED = "combined"  # the model that an experiment's `combine` gives
 ENCODER_PARTS = ("regions", "descriptor", "coder", "normalisation")
 _RESERVED = ("work", "ablations", "objectness", "coverage", "sampling", "classic")
 _NULL = (None, "None", "null")  # `--config` gives a nested null as text
@@ -51,6 +52,8 @@ class Experiment(_Section):
     normalisation: Spec
     storage: Literal["sparse", "dense"]
     models: Annotated[dict[Name, Spec], Field(min_length=1)]
+    extend_grids: bool
+    combine: Annotated[list[Name], BeforeValidator(listed), Field(max_length=6)]
     segmenter: Spec | None
     export: Name
     resamples: Annotated[int, Field(ge=1, le=100_000)]
@@ -62,6 +65,12 @@ class Splitting(_Section):
     val_share: Share
     test_share: Share
     keep_duplicates_together: bool
+
+
+class Deciding(_Section):
+    one_label: bool | None
+    recall: Annotated[float, Field(gt=0, le=1)] | None
+    precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
 class Sampling(_Section):
@@ -88,6 +97,7 @@ class Settings(_Section):
     bag_files: Texts
     labels: dict[str, Any]
     splitting: Splitting
+    decision: Deciding
     sampling: Sampling
     classic: Classic
     experiments: dict[Name, dict[str, Any]]
@@ -161,6 +171,8 @@ def resolve(defaults: Path, changes: Mapping[str, Any]) -> Resolved:
     for name in _RESERVED:
         if name in top.experiments:
             raise UserError(f"Setting experiments.{name}: that name is taken by a target.")
+    if top.decision.recall and top.decision.precision:
+        raise UserError("Setting decision: ask for a recall or for a precision, but not for both.")
     for name in top.run:
         require_known(name, top.experiments, "run")
     require_known(top.sampling.experiment, top.experiments, "sampling.experiment")
@@ -204,6 +216,11 @@ def _experiment(values: dict[str, Any], name: str) -> Experiment:
             require_known(str(model["like"]), written.keys() - {key}, f"{name}.models.{key}.like")
             model = overlay(written[model["like"]], model)
         experiment.models[key] = _model(model, f"{name}.models.{key}")
+    if COMBINED in written:
+        raise UserError(f"Setting {name}.models.{COMBINED}: that name is taken by `combine`.")
+    for key in experiment.combine:
+        require_known(key, written, f"{name}.combine")
+    experiment.combine = [key for key in experiment.combine if key in experiment.models]
     return experiment
 
 

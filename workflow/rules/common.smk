@@ -10,7 +10,7 @@ from pathlib import Path
 
 from regionsvm.errors import ERROR_PREFIX, UserError
 from regionsvm.parts import need_of
-from regionsvm.settings import read_yaml
+from regionsvm.settings import COMBINED, read_yaml
 from regionsvm.stages import fork_server
 from regionsvm.stages.inputs import SHARD
 from regionsvm.stages.run import DIGEST, Run
@@ -76,10 +76,11 @@ def planned(function):
     return evaluate
 
 
-def outputs_of(rule, **chosen):
+def outputs_of(rule, output=0, **chosen):
     """What another rule writes for this job. The two share the wildcards that are not `chosen`.
 
-    A chosen value is text, or a function that gives text or a list, such as `every_class`.
+    `output` names one of its outputs, and is the first by default. A chosen value is text, or a function
+    that gives text or a list, such as `every_class`.
     """
 
     def paths(digests, job):
@@ -89,7 +90,7 @@ def outputs_of(rule, **chosen):
             several |= not all(isinstance(values, str) for values in found)
             jobs = [job | {name: v} for job, values in zip(jobs, found) for v in flatten([values])]
         jobs = [job | {"digest": digests.of(rule.rule.name, job)} for job in jobs]
-        files = [str(rule.output[0]).format(**job) for job in jobs if job["digest"]]
+        files = [str(rule.output[output]).format(**job) for job in jobs if job["digest"]]
         return files if several or not files else files[0]
 
     return planned(paths)
@@ -112,7 +113,11 @@ def every_class(digests, job):
 
 
 def every_model(digests, job):
-    return list(digests.experiment.models)
+    return digests.models
+
+
+def every_member(digests, job):
+    return digests.experiment.combine
 
 
 def exported_model(digests, job):

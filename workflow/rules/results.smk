@@ -205,7 +205,7 @@ rule manifest:
         choices=outputs_of(rules.choose, model=every_model),
         uses=ancient(planned(uses)),
         recorded=recorded(
-            "results:manifest", "experiment", "settings", "data", "digests", depends=()
+            "results:manifest", "experiment", "models", "settings", "data", "digests", depends=()
         ),
     output:
         manifest="{experiment}/manifest.json",

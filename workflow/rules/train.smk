@@ -23,21 +23,26 @@ rule search:
         stage("train:search")
 
 
-# The point with the best mAP over all classes, and the thresholds.
+# The point with the best mAP over all classes. With `extend_grids`, it may lie beyond the grid.
 rule choose:
     input:
         searches=outputs_of(rules.search, classes=every_class),
+        bags=outputs_of(rules.gather, part="trainval"),
+        labels=labels_of_its_classes(),
     output:
         choice="work/choose/{model}-{digest}.json",
+        held_out="work/choose/{model}-{digest}.npz",
     log:
         "work/logs/choose/{model}-{digest}.log",
     priority: 9
-    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        mem_mb=growing(600, 3, plus=declared_megabytes),
+        runtime=growing(10, 0.1),
     params:
         files=named_files,
-        settings=settings("grid"),
+        settings=settings("model", "grid", "seed", "extend_grids"),
     shell:
         stage("train:choose")
 
@@ -65,11 +70,13 @@ rule refit:
         stage("train:refit")
 
 
-# One model file with the encoder and all classes.
+# One model file with the encoder, all classes, and thresholds and probabilities from held-out scores.
 rule assemble:
     input:
         vocabulary=outputs_of(rules.vocabulary),
+        labels=labels_of_its_classes(),
         choice=outputs_of(rules.choose),
+        held_out=outputs_of(rules.choose, "held_out"),
         states=outputs_of(rules.refit, classes=every_class),
     output:
         classifier="work/assemble/{model}-{digest}.npz",
@@ -81,12 +88,40 @@ rule assemble:
         ENVIRONMENT
     params:
         files=named_files,
-        settings=settings("classes", "encoder", "model", "seed"),
+        settings=settings("classes", "encoder", "model", "seed", "decision"),
     shell:
         stage("train:assemble")
 
 
-# That file, applied to the test images.
+# The model `combined`: the one of `combine`, or the average, that held-out images prefer.
+rule combine:
+    input:
+        classifiers=outputs_of(rules.assemble, model=every_member),
+        scores=outputs_of(rules.choose, "held_out", model=every_member),
+        labels=labels_of_its_classes(),
+    output:
+        **{
+            name: file.replace("{model}", COMBINED)
+            for name, file in [*rules.choose.output.items(), *rules.assemble.output.items()]
+        },
+    log:
+        "work/logs/combine/{digest}.log",
+    priority: 9
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        files=named_files,
+        settings=settings("members", "decision"),
+    shell:
+        stage("train:combine")
+
+
+ruleorder: combine > choose
+ruleorder: combine > assemble
+
+
+# A model file, applied to the test images.
 rule score:
     input:
         classifier=outputs_of(rules.assemble),

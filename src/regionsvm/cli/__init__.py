@@ -63,6 +63,10 @@ def _parser() -> argparse.ArgumentParser:
     train = command("train", "benchmark:train", "train a model, score it and save it", data)
     train.add_argument("--output", type=Path, required=True, metavar="MODEL")
     train.add_argument("--experiment", default="dinov2", metavar="NAME", help="default: dinov2")
+    aims = train.add_mutually_exclusive_group()
+    for aim in ("recall", "precision"):
+        text = f"set the thresholds for this {aim} on held-out images, such as 0.95"
+        aims.add_argument(f"--{aim}", type=float, metavar="SHARE", help=text)
     predict.add_arguments(
         command("predict", "predict:predict", "apply a saved model to images", cores)
     )

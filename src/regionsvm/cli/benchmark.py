@@ -46,11 +46,18 @@ def train(options: Namespace) -> int:
             f"{output} exists and is not a model, so it is left alone. Choose another name."
         )
     changes = _changes(options, data=options.data)
-    name = options.experiment
+    wanted = {
+        name: value
+        for name in ("recall", "precision")
+        if (value := vars(options)[name]) is not None
+    }
+    changes, name = overlay(changes, {"decision": wanted}), options.experiment
     changes["run"] = [name]
     experiment = resolve(_DEFAULTS, changes).experiments[name]
-    # Only the saved model and its baseline are trained, under a name that `benchmark` does not use.
-    dropped = dict.fromkeys(experiment.models.keys() - {experiment.export, "bow_svm"})
+    # Only the saved model, its members and the baseline are trained, under a name of their own.
+    dropped = dict.fromkeys(
+        experiment.models.keys() - {experiment.export, "bow_svm", *experiment.combine}
+    )
     variant = {f"{name}_model": {"extends": name, "models": dropped}}
     changes = overlay(changes, {"run": list(variant), "experiments": variant})
     print(f"Training {experiment.export} with the experiment {name}.\n")

@@ -1,5 +1,6 @@
 """`predict`: stream images through a model file, on all cores and in constant memory."""
 
+import math
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -156,7 +157,13 @@ class _Job:
         options, classes = self.options, self.classifier.classes
         shown = os.fsencode(entry.name).decode(errors="replace")
         rows = [
-            [shown, name, result.scores[name], int(result.margins[name] > 0)]
+            [
+                shown,
+                name,
+                result.scores[name],
+                int(result.margins[name] > 0),
+                _or_empty(result.probabilities[name]),
+            ]
             for name in ([result.best] if options.best else classes)
         ]
         pictures = {
@@ -232,7 +239,7 @@ class _Writer:
         if self.labels:
             self.labels.name_classes(classes)
         self.table = CsvWriter(
-            self.table_file or sys.stdout, ["image", "class", "score", "present"]
+            self.table_file or sys.stdout, ["image", "class", "score", "present", "probability"]
         )
 
     def finish(self) -> None:
@@ -243,3 +250,7 @@ class _Writer:
         for destination, spool in self.spools.items():
             spool.flush()
             destination.write(spool.buffer)
+
+
+def _or_empty(probability: float) -> float | None:
+    return None if math.isnan(probability) else probability

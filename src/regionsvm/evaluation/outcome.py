@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regionsvm.data.dataset import Dataset
+from regionsvm.evaluation.decision import Decision
 from regionsvm.models.base import Point, Prediction
 from regionsvm.regions.geometry import Geometry
 
@@ -22,7 +24,7 @@ class ModelOutcome:
     ----------
     chosen : the hyper-parameters picked on held-out folds, shared by all classes
     val_map : held-out mAP at `chosen`, in percent
-    thresholds : (n_classes,) scores above which a class is called present
+    decision : how its scores become probabilities and present classes
     histories : for each class, the trainer's (n_rounds, 2) objective and relative duality gap.
         The list is empty for a model that is not trained in rounds.
     """
@@ -30,8 +32,13 @@ class ModelOutcome:
     prediction: Prediction
     chosen: Point
     val_map: float
-    thresholds: np.ndarray
+    decision: Decision
     histories: list[np.ndarray]
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        """(n_images, n_classes), above zero where a class is called present."""
+        return self.decision.margins(self.prediction.scores)
 
 
 @dataclass(frozen=True)

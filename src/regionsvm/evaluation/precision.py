@@ -42,13 +42,26 @@ def eleven_point_mean(precision: np.ndarray) -> float:
     return 100 * float(best_from_here[positives_needed - 1].mean())
 
 
-def best_f1_threshold(labels: np.ndarray, scores: np.ndarray) -> float:
-    """The threshold for `score > threshold` with the best F1, midway between two scores."""
+def choose_threshold(
+    labels: np.ndarray,
+    scores: np.ndarray,
+    recall: float | None = None,
+    precision: float | None = None,
+) -> float:
+    """The threshold for `score > threshold` with the best F1. It lies midway between two scores.
+
+    Given a `recall`, it is the most precise threshold that reaches it. Given a `precision`, it is
+    the one that reaches it with the most recall, or else the most precise.
+    """
     order = ranking(labels, scores)
     ranked, found = scores[order], np.cumsum(labels[order] > 0)
-    below = np.append(ranked[1:], ranked[-1] - 1)
-    f1 = 2 * found / (np.arange(1, len(order) + 1) + found[-1])
-    last = np.argmax(np.where(ranked > below, f1, -1))
+    below, called = np.append(ranked[1:], ranked[-1] - 1), np.arange(1, len(order) + 1)
+    merit = 2 * found / (called + found[-1])
+    if recall is not None:
+        merit = np.where(found >= recall * found[-1] - 1e-9, found / called, -0.5)
+    elif precision is not None:
+        merit = np.where(found >= precision * called - 1e-9, 1 + found, found / called)
+    last = np.argmax(np.where(ranked > below, merit, -1))
     return float((ranked[last] + below[last]) / 2)
 
 

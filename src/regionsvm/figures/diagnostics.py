@@ -164,10 +164,9 @@ def write_mistakes(outcome: Outcome, model: str, *, page: Path) -> None:
         f"<h1>{name}</h1>\n<p>{' '.join(filter(None, notes))}</p>",
     ]
     for place, k in enumerate(classes):
-        threshold = fitted.thresholds[k]
         lines.append(f"<h2>{html.escape(test.classes[k])}</h2>\n<section>")
-        false, missed = mistakes(test.labels[:, k], scores[:, k], threshold)
-        headings = f"False positives (above {threshold:.3g})", "Misses"
+        false, missed = mistakes(test.labels[:, k], fitted.margins[:, k], 0)
+        headings = "False positives", "Misses"
         for heading, rows in zip(headings, (false, missed), strict=True):
             shown = rows[: of_a_kind if place < pictured else 0]
             pictures = "".join(_thumbnail(outcome, model, row, k) for row in shown)

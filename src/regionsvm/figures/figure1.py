@@ -53,7 +53,7 @@ def write_figure1(
     regional = [name for name, one in outcome.models.items() if one.prediction.figure is not None]
     models = sorted(regional, key=lambda model: _PLACES.get(model, 0)) or [*outcome.models][:1]
     judge = HEADLINE if HEADLINE in models else models[-1]
-    margins = outcome.models[judge].prediction.scores - outcome.models[judge].thresholds
+    margins = outcome.models[judge].margins
     picked = pick_examples(test, margins, classes, images)
     shown = list(dict.fromkeys(k for k, _ in picked))
     rows = [(test.classes[k], [Example(row, k) for row in own]) for k, own in picked]
@@ -148,7 +148,7 @@ def _numbers(names: list[str], known: np.ndarray, kind: str) -> list[int]:
 def _usual_share(outcome: Outcome, model: str) -> float:
     """The median share of regions that a model calls figure in its true positives."""
     fitted, positive = outcome.models[model], outcome.test.labels == POSITIVE
-    figure, found = fitted.prediction.figure, fitted.prediction.scores > fitted.thresholds
+    figure, found = fitted.prediction.figure, fitted.margins > 0
     assert figure is not None
     pairs = np.argwhere(positive & found if (positive & found).any() else positive)
     return float(np.median([figure[outcome.regions(row), k].mean() for row, k in pairs]))

@@ -12,6 +12,7 @@ _TITLES = {
     "diverse_density": "Diverse Density",
     "naive_bayes": "naive Bayes",
     "knn": "kNN",
+    "top_k": "top-k",
     "cam": "CAM",
 }
 

@@ -130,10 +130,10 @@ def _setting(value: Any) -> Any:
 def _write_thresholds(outcome: Outcome, path: Path) -> None:
     test = outcome.test
     rows = (
-        [model, name, threshold, *precision_recall_f1(labels, scores, threshold)]
+        [model, name, threshold, *precision_recall_f1(labels, margins, 0)]
         for model, fitted in outcome.models.items()
-        for name, labels, scores, threshold in zip(
-            test.classes, test.labels.T, fitted.prediction.scores.T, fitted.thresholds, strict=True
+        for name, labels, margins, threshold in zip(
+            test.classes, test.labels.T, fitted.margins.T, fitted.decision.thresholds, strict=True
         )
     )
     write_csv(path, ["model", "class", "threshold", "precision", "recall", "f1"], rows)

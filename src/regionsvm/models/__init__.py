@@ -8,6 +8,8 @@ MODELS = {
     "linear_svm": "regionsvm.models.linear_svm:WholeImageLearner",
     "instance_svm": "regionsvm.models.linear_svm:InstanceLearner",
     "witness_svm": "regionsvm.models.linear_svm:WitnessLearner",
+    "top_k": "regionsvm.models.top_k:TopKLearner",
+    "discriminant": "regionsvm.models.discriminant:DiscriminantLearner",
     "latent_svm": "regionsvm.models.latent_svm:LatentLearner",
     "citation_knn": "regionsvm.models.citation_knn:CitationKnnLearner",
     "knn": "regionsvm.models.citation_knn:KnnLearner",

@@ -94,7 +94,7 @@ class RowSVM:
 
 
 @dataclass(frozen=True)
-class _LinearLearner(SvmLearner):
+class LinearLearner(SvmLearner):
     """An SVM whose state is one weight vector and one bias for each class."""
 
     def search(
@@ -114,7 +114,7 @@ class _LinearLearner(SvmLearner):
 
 
 @dataclass(frozen=True)
-class WholeImageLearner(_LinearLearner):
+class WholeImageLearner(LinearLearner):
     """The baseline, which sees only each bag's `whole`.
 
     Parameters
@@ -140,7 +140,7 @@ class WholeImageLearner(_LinearLearner):
 
 
 @dataclass(frozen=True)
-class _BestInstanceLearner(_LinearLearner):
+class _BestInstanceLearner(LinearLearner):
     """An SVM on instances, for which a bag scores what its best instance scores."""
 
     def predict(self, state: State, bags: Bags) -> Prediction:

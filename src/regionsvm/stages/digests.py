@@ -24,7 +24,7 @@ from regionsvm.parts import (
     seed_options,
     target_of,
 )
-from regionsvm.settings import ENCODER_PARTS
+from regionsvm.settings import COMBINED, ENCODER_PARTS
 from regionsvm.stages.inputs import short_digest
 
 if TYPE_CHECKING:
@@ -72,17 +72,19 @@ class ExperimentDigests(Digests):
 
     def __init__(self, run: "Run", name: str, seed: int) -> None:
         self.name, self.experiment, self.inputs = name, run.experiment(name), run.inputs
+        self.models = [*self.experiment.models, *[COMBINED] * bool(self.experiment.combine)]
         written = self.experiment.model_dump()
         settings = written | {
             "settings": written | {"descriptor": portable("descriptor", written["descriptor"])},
             "experiment": name,
-            "models": list(self.experiment.models),
+            "models": self.models,
+            "decision": run.top.decision.model_dump(),
             "seed": seed,
             "levels": run.dataset.levels,
             "classes": run.dataset.classes.tolist(),
         }
         super().__init__(run, settings)
-        if self.experiment.export not in self.experiment.models:
+        if self.experiment.export not in self.models:
             del settings["export"]  # This is an error only for the results that need it.
         for what, known in ("classes", run.dataset.classes), ("images", self._test_images):
             if unknown := [named for named in written["figure1"][what] if named not in known]:
@@ -118,19 +120,30 @@ class ExperimentDigests(Digests):
         return self._trained("train:search", model, self.labels(model, classes))
 
     def choose(self, model: str) -> str:
+        if model == COMBINED:
+            return self.combine()
+        settings = self._model(model) | self._chosen("extend_grids")
         search = self.run.code.of_stage("train:search")
-        return self._trained("train:choose", model, search, self.labels())
+        bags = self._of("gather", "trainval")
+        return self._digest("train:choose", settings, search, bags, self.labels())
 
     def refit(self, model: str, classes: str) -> str:
         choice = self._of("choose", model)
         return self._trained("train:refit", model, choice, self.labels(model, classes))
 
     def assemble(self, model: str) -> str:
+        if model == COMBINED:
+            return self.combine()
         encoder = self._chosen(*ENCODER_PARTS, "storage", "seed", *_PIXELS)
         encoder["descriptor"] = portable("descriptor", encoder["descriptor"])
-        settings = self._model(model) | self._chosen("classes") | {"encoder": encoder}
+        settings = self._model(model) | self._chosen("classes", "decision") | {"encoder": encoder}
         refit = self.run.code.of_stage("train:refit")
         return self._digest("train:assemble", settings, self._of("choose", model), refit)
+
+    def combine(self) -> str:
+        settings = {"members": self.experiment.combine} | self._chosen("decision")
+        members = [self._of("assemble", member) for member in self.experiment.combine]
+        return self._digest("train:combine", settings, members)
 
     def score(self, model: str) -> str:
         inputs = self._of("assemble", model), self._of("gather", "test")
@@ -162,8 +175,9 @@ class ExperimentDigests(Digests):
         shared = "describe", "vocabulary", "pool", "segmenter", "cam"
         yield from filter(None, map(self._of, shared))
         yield from (self._of("gather", part) for part in self.inputs.parts)
-        for model in self.experiment.models:
+        for model in self.models:
             yield from (self._of(stage, model) for stage in ("choose", "assemble", "score"))
+        for model in self.experiment.models:
             for classes in self.class_groups(model):
                 yield from (self._of(stage, model, classes) for stage in ("search", "refit"))
         if self.experiment.segmenter or self.run.mode() == "node":  # This reads all annotations.
@@ -198,7 +212,7 @@ class ExperimentDigests(Digests):
 
     @property
     def outcome(self) -> list[str]:
-        scores = [self._of("score", model) for model in self.experiment.models]
+        scores = [self._of("score", model) for model in self.models]
         return [*scores, self.inputs.table("test")]
 
     @property
@@ -215,7 +229,7 @@ class ExperimentDigests(Digests):
 
     @property
     def digests(self) -> dict[str, str]:
-        return {model: self._of("assemble", model) for model in self.experiment.models}
+        return {model: self._of("assemble", model) for model in self.models}
 
     @property
     def data(self) -> Spec:
@@ -241,6 +255,8 @@ class ExperimentDigests(Digests):
         return {name: self.settings[name] for name in names}
 
     def _model(self, model: str) -> Spec:
+        if model == COMBINED:
+            return {"name": model}
         spec = dict(self.experiment.models[model])
         return {"grid": spec.pop("grid"), "model": spec, "name": model} | self._chosen("seed")
 

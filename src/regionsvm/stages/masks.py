@@ -85,7 +85,7 @@ def tally(
         read_boxes(shard),
         partial(read_mask, shard),
         lambda row, present: {key: method(row, present) for key, method in methods.items()},
-        prediction.scores - model.thresholds,
+        model.decision.margins(prediction.scores),
     )
     write_json(counts, found)
 

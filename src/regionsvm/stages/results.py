@@ -3,6 +3,7 @@
 Each function imports its own writer, so that a job loads only the libraries that it needs.
 """
 
+import json
 import platform
 import re
 from collections import defaultdict
@@ -15,6 +16,7 @@ import numpy as np
 
 from regionsvm.bags import offsets_of, ranges
 from regionsvm.data.dataset import Dataset
+from regionsvm.evaluation.decision import Decision
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
 from regionsvm.files import read_json, write_json
 from regionsvm.model_file import ModelFile
@@ -54,7 +56,7 @@ def outcome_of(
             Prediction(arrays["scores"][order], *regional),
             selected["chosen"],
             selected["val_map"],
-            np.array(selected["thresholds"]),
+            Decision(**json.loads(arrays["decision"].item())),
             unpack_histories(arrays),
         )
     outcome = Outcome(
@@ -149,6 +151,7 @@ def manifest(
     manifest: Path,
     page: Path,
     experiment: str,
+    models: list[str],
     settings: Spec,
     data: Spec,
     digests: dict[str, str],
@@ -166,7 +169,7 @@ def manifest(
         "libraries": {"python": platform.python_version()}
         | {name: version for name, version in libraries.items() if version},
         "machine": platform.machine(),
-        "selection": dict(zip(settings["models"], grids, strict=True)),
+        "selection": dict(zip(models, grids, strict=True)),
         "cost": _costs({experiment, *read_json(uses)["stages"]}),
     }
     write_page(facts, tables=tables, thresholds=thresholds, page=page)

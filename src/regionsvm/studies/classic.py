@@ -53,9 +53,13 @@ LEARNERS = tuple(_CANDIDATES)
 
 def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[str, Any]:
     """One table row, in percent: repeated stratified 10-fold accuracy, and its deviation over
-    the repeats. Each learner meets the same folds. The label that sorts last is the positive.
+    the repeats. Each learner meets the same folds.
+
+    The positive label is found as the estimators find it.
     """
     from sklearn.model_selection import StratifiedKFold
+
+    from regionsvm.bag_classifier import positive_label
 
     if learner not in LEARNERS:
         raise UserError(f"There is no learner {learner!r}. Choose from {', '.join(LEARNERS)}.")
@@ -68,7 +72,8 @@ def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[st
         raise UserError(
             f"{path} needs two labels with {_FOLDS} bags or more each, but has {found}."
         )
-    signs = np.where(y == classes[1], 1, -1).astype(np.int8)
+    positive = positive_label(bags, y)
+    signs = np.where(y == positive, 1, -1).astype(np.int8)
 
     scores = np.empty((repeats, len(bags)))
     for repeat in range(repeats):
@@ -82,7 +87,7 @@ def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[st
         "accuracy": round(float(right.mean()), 2),
         "deviation": round(float(right.mean(axis=1).std(ddof=1)), 2) if repeats > 1 else None,
         "ap": round(float(np.mean([average_precision(signs, row) for row in scores])), 2),
-        "positive": str(classes[1]),
+        "positive": str(positive),
         "bags": len(bags),
         "repeats": repeats,
         "seed": seed,

@@ -1,0 +1,117 @@
+"""The top-k scorer: a bag scores the mean of its k best instances.
+
+    f(X) = max over sets S of k instances of  (1/k) Σ_{i∈S} w·xᵢ + b
+
+This is a latent SVM whose hidden variable is S, so it is trained as Eq. 7 is. Each round fixes the
+positives' best sets, and adds the negatives' best sets to their constraints.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Self
+
+import numpy as np
+from annotated_types import Interval
+
+from regionsvm.bags import Bags, offsets_of
+from regionsvm.compiled import compiled
+from regionsvm.models.base import Learner, Point, Prediction, Rounds, State
+from regionsvm.models.linear_svm import LinearLearner, LinearModel, RowSVM, WholeRows
+from regionsvm.models.rows import instance_sums, project, weighted_sums
+from regionsvm.models.solver import Objective
+
+
+@dataclass(frozen=True)
+class TopKLearner(LinearLearner):
+    """A linear scorer of instances, trained on the mean score of each bag's best few.
+
+    Parameters
+    ----------
+    top : int
+        The number of instances that make up a bag's score, or all of a smaller bag.
+    rounds : int
+        The most fits after the first, which is to the bags' means. Training stops sooner when a
+        round gains less than `tol`.
+    """
+
+    top: Annotated[int, Interval(ge=1, le=100_000)] = 3
+    rounds: Rounds = 10
+
+    search = Learner.search  # The points have different states, so they share nothing.
+
+    def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
+        return super().fit(bags, labels, point) | {"top": np.array(point.get("top", self.top))}
+
+    def predict(self, state: State, bags: Bags) -> Prediction:
+        evidence = project(bags.features, bags.rows, state["weights"]) + state["biases"]
+        offsets, top = offsets_of(bags.sizes), max(1, int(state["top"]))
+        shares = np.column_stack([_shares(own.copy(), offsets, top) for own in evidence.T])
+        scores = np.add.reduceat(evidence * shares, offsets[:-1])
+        return Prediction(scores, evidence.astype(np.float32), (shares > 0) | (evidence > 0))
+
+    def _paths(
+        self, bags: Bags, labels: np.ndarray, points: list[Self]
+    ) -> Iterator[list[LinearModel]]:
+        means = WholeRows.of(instance_sums(bags) / bags.sizes[:, None].astype(np.float32), True)
+        for signs in labels.T:
+            on_means = means.fitter(signs, self.random_state)
+            objectives = [point.objective(partial(means.moments, signs)) for point in points]
+            yield [
+                point._train(bags[signs != 0], signs[signs != 0], means, on_means(own), own)
+                for point, own in zip(points, objectives, strict=True)
+            ]
+
+    def _train(
+        self,
+        bags: Bags,
+        signs: np.ndarray,
+        means: WholeRows,
+        start: LinearModel,
+        objective: Objective,
+    ) -> LinearModel:
+        count, offsets = len(bags), offsets_of(bags.sizes)
+        # Each bag has room for one set from each round. A positive uses only its first place.
+        sets = np.empty((count * self.rounds, 1, bags.n_features), np.float32)
+        alpha, used = np.zeros(len(sets)), np.zeros(count, int)
+        model, history = start, list[np.ndarray]()
+        for _ in range(self.rounds):
+            products = model.score(bags.features, bags.rows)
+            shares = _shares(products, offsets, self.top)
+            scores = np.add.reduceat(products * shares, offsets[:-1])
+            value = np.square(model.weights).sum() / 2 + objective.total_loss(signs, scores)
+            if history and abs(value - history[-1][0]) <= objective.tol * value:
+                break
+            new = (signs > 0) | (scores > -1) | (used == 0)
+            used = np.where(signs > 0, 1, used + new)
+            places = (np.arange(count) * self.rounds + used - 1)[new]
+            weighted_sums(bags[new], shares[new.repeat(bags.sizes), None], sets, places)
+            sets[places, 0] -= means.mean
+            rows = np.flatnonzero(np.arange(self.rounds) < used[:, None])
+            svm = RowSVM(sets[:, 0], rows, self.random_state, offsets_of(used))
+            svm.alpha = alpha[rows]
+            model = svm.fit(signs, objective)
+            alpha[rows] = svm.alpha
+            model = replace(model, bias=means.bias(model.weights, model.bias))
+            history.append(model.history[0])
+        return replace(model, history=np.array(history))
+
+
+@compiled
+def _shares(scores: np.ndarray, offsets: np.ndarray, top: int) -> np.ndarray:
+    """Each instance's weight in its bag's score: 1/k for the k best, and otherwise 0."""
+    shares = np.zeros(len(scores))
+    best = np.empty(min(top, len(scores)), np.int64)
+    for bag in range(len(offsets) - 1):
+        held, most = 0, min(top, offsets[bag + 1] - offsets[bag])
+        for row in range(offsets[bag], offsets[bag + 1]):
+            if held < most or scores[row] > scores[best[held - 1]]:
+                held = min(held + 1, most)
+                place = held - 1
+                while place and scores[best[place - 1]] < scores[row]:
+                    best[place] = best[place - 1]
+                    place -= 1
+                best[place] = row
+        for place in range(held):
+            shares[best[place]] = 1 / most
+    return shares

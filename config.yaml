@@ -137,6 +137,18 @@ experiments:
     segmenter: {kind: tokens}
     export: combined
 
+  # For small things in large photographs. `train` tries it where `dinov2` leaves room to gain.
+  dinov2_tiles:
+    extends: dinov2
+    max_side: 1200 # the time grows with the square of this
+    regions: {kind: grid, rows: 32, columns: 32}
+    descriptor: {kind: dinov2, tile: 280}
+    models:
+      rblsvm: null
+      top_k: {intercept_scaling: 0.001, grid: {C: [100000, 1000000], top: [2, 5]}}
+      discriminant: null
+    segmenter: null # masks are the regions
+
   # Khan's bags of subimages.
   subimages:
     regions: {kind: objectness, count: 10}

@@ -4,9 +4,11 @@ Weights are known by their checksum. A name and a revision only say where a copy
 """
 
 import hashlib
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -16,10 +18,12 @@ from PIL import Image
 from platformdirs import user_cache_path
 
 from regionsvm.errors import UserError
+from regionsvm.features.patches import Patches
 from regionsvm.files import atomic, digest, exclusive, read_json
 
 CONFIG, TENSORS = FILES = "config.json", "model.safetensors"
 CONTEXT_LAYERS = 4
+_OVERLAP = 0.15  # the least share of a tile's side that its neighbour also sees
 _HOW_TO_SUPPLY = (
     f"Copy their {CONFIG} and {TENSORS} into a folder. To train, name that folder as the "
     "descriptor's `weights` in the settings; to predict, pass `--weights FOLDER`.\n"
@@ -39,6 +43,9 @@ class Backbone:
         A Hugging Face name, or a folder that holds `config.json` and `model.safetensors`.
     tokens : int
         Each image is resized to about this many patches, and keeps its aspect ratio.
+    tile : int or None
+        With this, a larger image is described in overlapping squares of so many pixels, and each
+        square gets `tokens` patches. The context is then the mean of theirs.
     revision : str or None
         A commit, tag or branch on Hugging Face.
     checksum : str or None
@@ -49,12 +56,12 @@ class Backbone:
 
     weights: str
     tokens: Annotated[int, Interval(ge=1, le=4096)] = 400
+    tile: Annotated[int, Interval(ge=112, le=4000)] | None = None
     revision: str | None = None
     checksum: str | None = None
     folder: str | None = None
 
     token_cache: ClassVar[bool] = True
-    uses_gpu: ClassVar[bool] = True
     published: ClassVar[dict[str, tuple[str, str]]] = {}  # checksum: (name, revision)
 
     def check(self, config: dict[str, Any]) -> None:
@@ -64,6 +71,24 @@ class Backbone:
     def prepare(self) -> None:
         """Do what all jobs would otherwise repeat. The options are pinned by now."""
         raise NotImplementedError
+
+    def describe_at_once(self, image: np.ndarray) -> Patches:
+        raise NotImplementedError
+
+    def describe(self, image: np.ndarray) -> Patches:
+        height, width = image.shape[:2]
+        if not self.tile or max(height, width) <= self.tile:
+            return self.describe_at_once(image)
+        points, descriptors, contexts = [], [], []
+        for down, across in product(tiles_along(height, self.tile), tiles_along(width, self.tile)):
+            start, stop, first, last = np.transpose([across, down])
+            own = self.describe_at_once(image[start[1] : stop[1], start[0] : stop[0]])
+            places = start + own.points * (stop - start)
+            kept = ((first <= places) & (places < last)).all(axis=1)
+            points.append((places[kept] / (width, height)).astype(np.float32))
+            descriptors.append(own.descriptors[kept])
+            contexts.append(own.context)
+        return Patches(np.vstack(points), np.vstack(descriptors), np.mean(contexts, axis=0))
 
     def pinned(self) -> dict[str, Any]:
         """Fetch the weights, and return the options that find the same ones anywhere."""
@@ -119,6 +144,15 @@ class Backbone:
         height, width = image.shape[:2]
         rows = min(self.tokens, max(1, round((self.tokens * height / width) ** 0.5)))
         return rows, max(1, round(self.tokens / rows))
+
+
+def tiles_along(length: int, tile: int) -> np.ndarray:
+    """For each tile on one axis: where it starts and stops, and the span that is nearest to it."""
+    tile = min(tile, length)
+    count = 1 + math.ceil((length - tile) / (tile * (1 - _OVERLAP)))
+    starts = np.linspace(0, length - tile, count).round().astype(int)
+    bounds = [0, *(starts[:-1] + starts[1:] + tile) // 2, length]
+    return np.column_stack([starts, starts + tile, bounds[:-1], bounds[1:]])
 
 
 def bicubic(image: np.ndarray, height: int, width: int) -> np.ndarray:

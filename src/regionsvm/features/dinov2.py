@@ -33,6 +33,8 @@ class Dinov2(Backbone):
         A Hugging Face name, or a folder that holds `config.json` and `model.safetensors`.
     tokens : int
         Each image is resized to about this many patches, and keeps its aspect ratio.
+    tile : int or None
+        A larger image is described in overlapping squares of so many pixels.
     revision, checksum, folder : str or None
         Which weights these are, and where a copy lies. `pinned` fills them in.
     precision : {"auto", "int8", "float32", "bfloat16"}
@@ -89,7 +91,7 @@ class Dinov2(Backbone):
     def prepare(self) -> None:
         self._network("float32" if self.precision == "float32" else "int8")
 
-    def describe(self, image: np.ndarray) -> Patches:
+    def describe_at_once(self, image: np.ndarray) -> Patches:
         rows, columns = self.shape_for(image)
         side, positions, antialias = self._layout
         resize = bicubic if self.resampling == "bicubic" else _by_area

@@ -8,6 +8,7 @@ from regionsvm.features.patches import Patches, lattice
 from regionsvm.regions.geometry import Geometry
 
 _SIDE = 60
+_MOST_PROBED = 4500
 _PROBES = lattice(_SIDE, _SIDE)
 
 
@@ -24,6 +25,11 @@ class Mean:
         count, length = patches.descriptors.shape
         if not count:
             return np.zeros((len(geometry), length)), np.zeros(length)
+        if count > _MOST_PROBED:  # The probes would miss some, and each covers about the same area.
+            regions, members = geometry.members(patches.points)
+            sums = np.zeros((len(geometry), length), np.float32)
+            np.add.at(sums, regions, patches.descriptors[members].astype(np.float32))
+            return sums / count, patches.descriptors.mean(axis=0, dtype=np.float32)
         used, owners = np.unique(_nearest_patches(patches.points), return_inverse=True)
         regions, probes = geometry.members(_PROBES)
         areas = np.bincount(regions * len(used) + owners[probes], None, len(geometry) * len(used))

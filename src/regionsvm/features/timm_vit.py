@@ -57,7 +57,7 @@ class Timm(Backbone):
             f"networks/timm-{self.checksum}.tried", lambda: self.describe(blank).context.tobytes()
         )
 
-    def describe(self, image: np.ndarray) -> Patches:
+    def describe_at_once(self, image: np.ndarray) -> Patches:
         network = self._network
         import torch
 

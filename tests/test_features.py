@@ -9,6 +9,7 @@ from skimage import data
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from regionsvm.features.backbone import Backbone
 from regionsvm.features.dense_sift import DenseSift
 from regionsvm.features.fisher import Fisher
 from regionsvm.features.mean import Mean
@@ -194,3 +195,20 @@ def test_ragged_bags_survive_the_store(tmp_path, storage):
     assert (bags.instances() @ np.eye(2)).tolist() == [[1, 3], [0, 2], [0, 0]]
     assert bags.whole.tolist() == [[1, 3], [0, 2]]
     assert [part.tolist() for part in bags.graph()] == [[[0, 1]], [1], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("shape", [(100, 90), (200, 1000), (1111, 1500)])
+def test_tiles_cover_each_place_once_and_pool_where_they_lie(shape):
+    class Pixels(Backbone):  # Each token is the colour under it.
+        def describe_at_once(self, image):
+            assert max(image.shape) <= 280
+            colours = cv2.resize(image, (20, 20), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+            return Patches(lattice(20, 20), colours.astype(np.float16), np.ones(1, np.float32))
+
+    y, x = (np.indices(shape) + 0.5) / np.reshape(shape, (2, 1, 1))
+    image = np.rint(255 * np.dstack([x, y, np.ones(shape)])).astype(np.uint8)
+    patches = Pixels("none", tile=280).describe(image)
+    np.testing.assert_allclose(patches.descriptors[:, :2] / 255, patches.points, atol=0.01)
+    regions, _ = Mean().pool({}, patches, Grid(2, 2).divide(image))
+    np.testing.assert_allclose(regions[:, 2], 255 / 4, rtol=0.05)
+    np.testing.assert_allclose(regions[:, :2] / regions[:, 2:], lattice(2, 2), atol=0.02)

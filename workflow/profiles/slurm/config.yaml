@@ -9,3 +9,7 @@ latency-wait: 60
 # default-resources:
 #   slurm_account: my_account
 #   slurm_partition: my_partition
+# To describe images on a GPU, install onnxruntime-gpu and add:
+# set-resources:
+#   describe:
+#     gpu: 1

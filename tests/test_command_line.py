@@ -1,10 +1,14 @@
 import shutil
+from importlib.metadata import version
 
 import pytest
-from project import ROOT
+from project import ROOT, draw
 
 from regionsvm.cli import main
+from regionsvm.cli.snakemake import _Display
 from regionsvm.figures.text import read_csv
+from regionsvm.files import write_csv
+from regionsvm.model_file import ModelFile
 from regionsvm.records import load_arrays
 
 
@@ -18,7 +22,60 @@ def test_train_saves_the_benchmarks_model_and_a_report(resumed, model):
     done = resumed.regionsvm(*words, "--output", "my model")
     assert "with the experiment quick" in done.stdout and "Finished jobid" not in done.stderr
     assert (resumed.folder / "my model").read_bytes() == model.read_bytes()
-    assert "Worst mistakes" in resumed.output("report.html").read_text()
+    assert "\nmAP " in done.stdout and done.stdout.endswith(f" {resumed.output('report.html')}\n")
+    assert "labels most likely to be wrong" in resumed.output("report.html").read_text("utf-8")
+
+
+def test_snakemakes_report_lands_where_the_user_names_it(finished):
+    finished.snakemake("--report", "named.html", "quick/report.html")
+    assert (finished.folder / "named.html").exists()
+
+
+def test_evaluate_repeats_the_workflows_scores_and_counts_training_images(
+    finished, model, tmp_path, capsys
+):
+    words = ["evaluate", model, finished.data, "--results", tmp_path, "--cores", 1]
+    assert main(list(map(str, words))) == 0
+    assert "trained on 32 of these 48 images" in capsys.readouterr().out
+    (scores,) = tmp_path.glob("*/evaluation-*/scores.csv")
+    found = {(row["image"], row["class"]): float(row["score"]) for row in read_csv(scores)}
+    for key, score in finished.scores("rblsvm").items():
+        assert found[key] == pytest.approx(float(score), abs=1e-4)
+    assert "trained on 32 of" in scores.with_name("report.html").read_text("utf-8")
+
+
+def test_evaluate_matches_classes_by_name_and_reports_what_it_cannot_know(tmp_path, capsys):
+    old = ROOT / "tests" / "released_models" / "format1.model"
+    known = ModelFile.load(old).classes[1]
+    rows = [["image", "label"], ["0.png", known.upper()], ["1.png", "owl"], ["2.png", "other"]]
+    for number in range(3):
+        draw(tmp_path / f"{number}.png", number, [0, number == 0])
+    write_csv(labels := tmp_path / "labels.csv", rows[0], rows[1:])
+    words = list(map(str, ["evaluate", old, labels, "--results", tmp_path / "out", "--cores", 1]))
+    assert main(words) == 0
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("too few", "too old", "these classes: owl."))
+    (table,) = tmp_path.glob("out/*/*/table1.csv")
+    assert [row["class"] for row in read_csv(table) if row["ap"]] == [known]
+    write_csv(labels, rows[0], rows[2:3])
+    assert main(words) == 1 and "Its own are" in capsys.readouterr().err
+
+
+def test_the_time_left_follows_the_jobs_of_the_rule_at_work():
+    display, start = _Display(), "localrule describe:"
+    lines = ["describe  6", "search  90", "total  96", start, start]
+    for line in lines:
+        display.read(line, 0)
+    for line in ["Finished jobid: 1 (Rule: describe)", start] * 2:
+        display.read(line, 60)
+    # Two cores have four jobs of a minute each before them.
+    assert display.steps["describe"].time_left(70) == "about 0:01:50 left"
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"regionsvm {version('regionsvm')}\n"
 
 
 def test_train_does_not_overwrite_what_is_not_a_model(project, capsys):

@@ -7,20 +7,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics import average_precision_score
+from scipy.stats import binomtest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, confusion_matrix
 
 from regionsvm.bags import offsets_of
 from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
+from regionsvm.evaluation.accuracy import beats_chance, reliability
 from regionsvm.evaluation.decision import Decision
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
-from regionsvm.figures import diagnostics, figure1, published
+from regionsvm.figures import diagnostics, figure1, published, report
 from regionsvm.figures.ablations import write_ablations
 from regionsvm.figures.canvas import pixel_mask, region_mask
 from regionsvm.figures.figure1 import pick_examples, pick_failures, write_figure1
+from regionsvm.figures.headline import write_headline
 from regionsvm.figures.localisation import write_localisation
 from regionsvm.figures.summary import write_page, write_seeds, write_summary
-from regionsvm.figures.tables import write_scores, write_table1
+from regionsvm.figures.tables import read_estimates, write_scores, write_table1
 from regionsvm.figures.text import read_csv, safe_name
 from regionsvm.masks.segmentation import Segmentation
 from regionsvm.models.base import Prediction
@@ -77,7 +81,7 @@ def write_pictures(outcome, folder):
     write_figure1(outcome, [], [], png=folder / "figure1.png", pdf=folder / "figure1.pdf")
     curves = {name: folder / f"{name}.png" for name in ("precision_recall", "convergence")}
     diagnostics.write_curves(outcome, **curves)
-    diagnostics.write_mistakes(outcome, next(iter(outcome.models)), page=folder / "mistakes.html")
+    report.write_mistakes(outcome, next(iter(outcome.models)), page=folder / "mistakes.html")
 
 
 def summarise(folders, origin, folder):
@@ -184,7 +188,7 @@ def test_pixel_masks_get_a_column_and_stand_in_the_page_of_mistakes(tmp_path):
             widths.append(drawn.width)
     assert widths[1] > 1.8 * widths[0]
     asked.clear()
-    diagnostics.write_mistakes(outcome, "rblsvm", page=tmp_path / "a.html")
+    report.write_mistakes(outcome, "rblsvm", page=tmp_path / "a.html")
     wrong = (outcome.models["rblsvm"].prediction.scores > 0) != (outcome.test.labels > 0)
     assert sorted(asked) == [tuple(pair) for pair in np.argwhere(wrong)] != []
 
@@ -226,13 +230,86 @@ def test_figure1_picks_bird_the_best_classes_and_their_typical_true_positives(tm
 
 
 def test_the_page_of_mistakes_is_escaped_and_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(diagnostics, "_MOST_PICTURES", 4)
+    monkeypatch.setattr(report, "_MOST_PICTURES", 4)
     outcome = made_up(tmp_path, skills={"<b>": -3})
-    diagnostics.write_mistakes(outcome, "<b>", page=tmp_path / "mistakes.html")
+    report.write_mistakes(outcome, "<b>", page=tmp_path / "mistakes.html")
     page = (tmp_path / "mistakes.html").read_text("utf-8")
     assert not re.search("<[bi]>", page)
     assert {html.unescape(name) for name in re.findall("<h2>(.*)</h2>", page)} == set(AWKWARD)
     assert page.count("<img") == page.count('src="data:') == 4
+
+
+def with_one_label(outcome):
+    count = len(outcome.test.classes)
+    decision = Decision([0] * count, "one_or_none", True, 1, [0] * count)
+    models = {name: replace(one, decision=decision) for name, one in outcome.models.items()}
+    return replace(outcome, models=models)
+
+
+def reported(outcome, folder, held_out=None):
+    """The terminal's text and the page."""
+    estimate = read_estimates(write_tables(outcome, folder) / "uncertainty.csv")["rblsvm", ""]
+    files = {name: folder / name for name in ("text", "accuracies", "confusions")}
+    headline = write_headline(outcome, "rblsvm", estimate, [], **files)
+    files = {"page": folder / "page", "calibration": folder / "calibration.png"}
+    report.write_report(outcome, "rblsvm", headline, held_out, None, [], **files)
+    return [(folder / name).read_text("utf-8") for name in ("text", "page")]
+
+
+def test_one_label_leads_with_an_accuracy_that_counts_images_with_no_class(tmp_path):
+    outcome = with_one_label(made_up(tmp_path, skills={"rblsvm": 2}))
+    labels, scores = outcome.test.labels, outcome.models["rblsvm"].prediction.scores
+    labels[:3], scores[:2], scores[5] = -1, -1, -1
+    true, given = (np.pad(x, [(0, 0), (0, 1)]).argmax(axis=1) for x in (labels, scores))
+    text, page = reported(outcome, tmp_path)
+    interval = binomtest(int((true == given).sum()), 16).proportion_ci(method="wilson")
+    expected = [np.mean(true == given), *interval, balanced_accuracy_score(true, given)]
+    _, *figures = read_csv(tmp_path / "accuracies")[0].values()
+    assert [float(figure) / 100 for figure in figures] == pytest.approx(expected)
+    assert text.startswith(f"Accuracy {expected[0]:.1%}") and "mAP" not in text
+    matrix = confusion_matrix(true, given).astype(str)
+    assert [line.split()[-5:] for line in text.splitlines()[-5:]] == matrix.tolist()
+    assert re.findall(r"<td[^>]*>(\d+)</td>", page)[:25] == matrix.ravel().tolist()
+    assert not re.search("<[bi]>|http", page)
+
+
+@pytest.mark.parametrize("prepared", [with_one_label, lambda outcome: outcome])
+def test_a_model_no_better_than_chance_is_called_that_first(tmp_path, prepared):
+    text, page = reported(prepared(made_up(tmp_path, skills={"rblsvm": 0})), tmp_path)
+    assert text.startswith("This model is no better than chance")
+    assert "</h1>\n<aside>This model is no better than chance" in page
+
+
+@pytest.mark.parametrize("one_label", [True, False])
+def test_the_test_of_chance_keeps_its_level_and_sees_through_a_constant(one_label):
+    random, labels = np.random.default_rng(0), np.repeat([[1, -1], [-1, 1]], [54, 6], axis=0)
+    passed = [beats_chance(labels, random.normal(size=(60, 2)), one_label) for _ in range(40)]
+    assert sum(passed) <= 5
+    assert beats_chance(labels, random.normal(2 * labels), one_label)
+    assert beats_chance(labels, np.tile([1, -1], (60, 1)), one_label) is False
+    for few in (labels[:54], labels[52:55]):
+        assert beats_chance(few, few, one_label) is None
+
+
+def test_calibration_agrees_with_scikit_learn_and_leaves_out_difficult_labels():
+    random = np.random.default_rng(0)
+    labels, probabilities = random.integers(-1, 2, (50, 3)), random.random((50, 3)) ** 4
+    given, hits, cases = reliability(labels, probabilities)
+    theirs = calibration_curve(labels[labels != 0], probabilities[labels != 0], n_bins=10)
+    np.testing.assert_allclose([hits / cases, given], theirs)
+
+
+def test_the_report_is_bounded_and_puts_a_wrong_training_label_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_MOST_EXAMPLES", 5)
+    outcome = with_one_label(made_up(tmp_path, [f"c{k}" for k in range(30)]))
+    training = replace(outcome.test, images=np.char.add("train", np.arange(120).astype(str)))
+    scores = 3.0 * training.labels
+    scores[7, 9], scores[2, 4] = 9, 4
+    text, page = reported(outcome, tmp_path, (training, scores))
+    assert re.findall(r"<small>(train\d+)", page) == ["train7", "train2"]
+    assert "Labelled c7. Found c9 (100%). Missed c7 (0%)" in page
+    assert page.count("<figure>") == 5 + 12 + 2
+    assert "commonest confusions" in text and len(text.splitlines()) == 16
 
 
 def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):

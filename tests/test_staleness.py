@@ -36,7 +36,7 @@ def test_a_changed_setting(project, change, expected):
     [
         ({"classes_per_job": 1, "images_per_job": 5}, set()),
         ({"experiment": {"figure1": {"images": ["40 é's.png"]}}}, {"draw_figure1"}),
-        ({"experiment": {"resamples": 30}}, {"tables", "seeds", "summary"}),
+        ({"experiment": {"resamples": 30}}, {"tables", "seeds", "summary", "report_page"}),
     ],
 )
 def test_a_finished_run_redoes_only_the_results_that_a_setting_reaches(finished, changes, expected):

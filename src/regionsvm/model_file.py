@@ -47,6 +47,8 @@ class ModelFile:
         The kind of segmenter, and its options. Without one, masks are the model's regions.
     segmenter_state : dict of arrays
         What the segmenter learned.
+    trained_on : (n_images,) uint64 or None
+        The `short_hashes` of the training images' files, if they are known.
     """
 
     classes: list[str]
@@ -58,6 +60,7 @@ class ModelFile:
     states: list[State]
     segmenter: Spec | None = None
     segmenter_state: State = field(default_factory=dict)
+    trained_on: np.ndarray | None = None
 
     def save(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -71,6 +74,8 @@ class ModelFile:
             "vocabulary": header.pop("vocabulary"),
             "segmenter": header.pop("segmenter_state"),
         }
+        if header.pop("trained_on") is not None:
+            parts["training"] = {"hashes": np.asarray(self.trained_on)}
         text = json.dumps({"format": FORMAT_VERSION, **header, "states": len(self.states)})
         arrays = {f"{part}/{k}": v for part, state in parts.items() for k, v in state.items()}
         save_arrays(path, {"header": np.frombuffer(text.encode(), np.uint8), **arrays})
@@ -94,6 +99,7 @@ class ModelFile:
             header["decision"] = Decision(header.pop("thresholds"), **header["decision"])
             header["states"] = [parts[str(number)] for number in range(header["states"])]
             vocabulary, segmenter = (parts.get(name, {}) for name in ("vocabulary", "segmenter"))
+            header["trained_on"] = parts.get("training", {}).get("hashes")
             return cls(**header, vocabulary=vocabulary, segmenter_state=segmenter)
         except UserError:
             raise
@@ -128,6 +134,11 @@ class ModelFile:
             scores.append(member["weight"] * predictions[-1].scores)
         shown = min(predictions, key=lambda prediction: prediction.figure is None)
         return replace(shown, scores=reduce(np.add, scores))
+
+
+def short_hashes(hashes: np.ndarray) -> np.ndarray:
+    """The first 64 bits of each of `Dataset.hashes`."""
+    return np.array([int(text[:16], 16) for text in hashes.tolist()], np.uint64)
 
 
 def join(predictions: list[Prediction], axis: int) -> Prediction:

@@ -51,6 +51,17 @@ PARTS = ("trainval", "test")
 SEGMENTING = ("segmenter", "descriptor", "seed", "max_side", "levels")
 
 
+# Snakemake would look for the files of `--report` in the results folder, where `workdir` takes it.
+def create_report(report_settings, create=workflow.create_report, **others):
+    for name in ("path", "stylesheet_path"):
+        if path := getattr(report_settings, name, None):
+            setattr(report_settings, name, RUN.launch_folder / path)
+    create(report_settings=report_settings, **others)
+
+
+workflow.create_report = create_report
+
+
 wildcard_constraints:
     digest=DIGEST.pattern,
     shard=DIGEST.pattern,
@@ -148,6 +159,10 @@ def tables_for_the_page(digests, job):
     tables = [rules.tables.output.markdown, rules.localisation.output.markdown]
     tables += [rules.segmentation.output.markdown] * bool(digests.experiment.segmenter)
     return [str(table).format(folder=digests.name, **job) for table in tables]
+
+
+def mask_scores(digests, job):
+    return expand(rules.segmentation.output.csv, experiment=with_masks([digests.name]))
 
 
 def images_of(shard):

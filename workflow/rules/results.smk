@@ -157,6 +157,7 @@ rule export:
     input:
         classifier=outputs_of(rules.assemble, model=exported_model),
         state=outputs_of(rules.segmenter),
+        trainval=table_of("trainval"),
         recorded=recorded("results:export", "segmenter", "seed", depends=("saved",)),
     output:
         model="{experiment}/model.npz",
@@ -169,6 +170,49 @@ rule export:
         files=named_files,
     shell:
         stage("results:export")
+
+
+# The page for people, about that model. `regionsvm train` prints its headline.
+rule report_page:
+    input:
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        choices=outputs_of(rules.choose, model=every_model),
+        scores=outputs_of(rules.score, model=every_model),
+        state=outputs_of(rules.segmenter),
+        shard=images_of(all_of("test")),
+        tokens=tokens_of(all_of("test")),
+        trainval=table_of("trainval"),
+        held_out=outputs_of(rules.choose, "held_out", model=exported_model),
+        uncertainty=expand(rules.tables.output.uncertainty, folder="{experiment}")[0],
+        segmentation=planned(mask_scores),
+        saved=rules.export.output.model,
+        uses=ancient(planned(uses)),
+        recorded=recorded(
+            "results:report",
+            "experiment",
+            "models",
+            "export",
+            *SEGMENTING,
+            depends=("outcome", "pixel_masks", "training_table"),
+        ),
+    output:
+        page=report("{experiment}/report.html", "../report/page.rst", **shown("The saved model")),
+        calibration="{experiment}/calibration.png",
+        headline="{experiment}/headline.txt",
+        accuracy="{experiment}/accuracy.csv",
+        confusion="{experiment}/confusion.csv",
+    log:
+        "work/logs/report_page/{experiment}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 4),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("results:report")
 
 
 rule seeds:
@@ -199,7 +243,7 @@ rule manifest:
         others=[
             *rules.draw_figure1.output,
             *rules.diagnostics.output,
-            *rules.export.output,
+            *rules.report_page.output,
             *rules.seeds.output,
         ],
         choices=outputs_of(rules.choose, model=every_model),

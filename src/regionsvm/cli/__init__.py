@@ -10,6 +10,8 @@ from pkgutil import resolve_name
 from regionsvm.cli import predict
 from regionsvm.errors import UserError
 
+_WORKFLOWS = ("demo", "benchmark", "train")
+
 
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -17,22 +19,32 @@ def _count(text: str) -> int:
     return int(text)
 
 
+class _Version(argparse.Action):
+    """The standard action wants the version at once, which would slow every command down."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(parser.prog, version("regionsvm"))
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     available = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     cores = argparse.ArgumentParser(add_help=False)
     cores.add_argument("--cores", type=_count, default=available, metavar="N", help="default: all")
-    workflow = argparse.ArgumentParser(
-        add_help=False, parents=[cores], epilog="Whatever follows `--` goes to Snakemake."
-    )
+    workflow = argparse.ArgumentParser(add_help=False, parents=[cores])
     workflow.add_argument(
         "--results", metavar="DIR", help="where work and results go (default: results)"
     )
     workflow.add_argument(
         "--settings", type=Path, metavar="YAML", help="changes to the default settings"
     )
+    model = argparse.ArgumentParser(add_help=False)
+    model.add_argument("model", type=Path, metavar="MODEL")
     data = argparse.ArgumentParser(add_help=False, parents=[workflow])
     data.add_argument(
-        "data", metavar="DATA", help="class folders, a CSV, a VOC tree, COCO JSON, or voc2007"
+        "data", metavar="DATA", help="class folders, a CSV, a VOC tree, COCO JSON, or YOLO labels"
     )
     data.add_argument(
         "--skip-unreadable", action="store_true", help="go on without bad images, and list them"
@@ -41,12 +53,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="regionsvm", description="Classify images, and see which regions were the object."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
         name: str, target: str, text: str, *parents: argparse.ArgumentParser
     ) -> argparse.ArgumentParser:
-        epilog = workflow.epilog if {workflow, data} & set(parents) else None
+        epilog = "Whatever follows `--` goes to Snakemake." if name in _WORKFLOWS else None
         added = commands.add_parser(
             name, help=text, description=text, parents=parents, epilog=epilog
         )
@@ -55,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("demo", "benchmark:demo", "run the whole workflow on built-in data, offline", workflow)
     benchmark = command(
-        "benchmark", "benchmark:benchmark", "compare all models on a data set", data
+        "benchmark", "benchmark:benchmark", "compare all models on DATA, or on voc2007", data
     )
     benchmark.add_argument(
         "--run", metavar="NAMES", help="experiments, with commas (default: paper,tuned)"
@@ -70,6 +83,10 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_arguments(
         command("predict", "predict:predict", "apply a saved model to images", cores)
     )
+    text = "score a saved model on labelled images"
+    evaluate = command("evaluate", "evaluate:evaluate", text, model, data)
+    evaluate.add_argument("--weights", type=Path, metavar="DIR", help="as for predict")
+    evaluate.add_argument("--trust", action="store_true", help="as for predict")
     compare = command(
         "compare", "compare:compare", "check a finished run against the reference results"
     )
@@ -83,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    passes_on = "--" in words and words[0] in ("demo", "benchmark", "train")
+    passes_on = "--" in words and words[0] in _WORKFLOWS
     split = words.index("--") if passes_on else len(words)
     options = _parser().parse_args(words[:split])
     options.snakemake = words[split + 1 :]

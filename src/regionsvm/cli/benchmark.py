@@ -28,6 +28,7 @@ _ONLY_PRINTS = {
     "--help",
 }
 _SMALL_DATA = 1500  # images; below this, a job a class would spend most of its time starting
+_TRAINED = "_model"  # `train` adds this to the name of its experiment
 _DEFAULTS = workflow_folder() / "config.yaml"
 
 
@@ -58,7 +59,7 @@ def train(options: Namespace) -> int:
     dropped = dict.fromkeys(
         experiment.models.keys() - {experiment.export, "bow_svm", *experiment.combine}
     )
-    variant = {f"{name}_model": {"extends": name, "models": dropped}}
+    variant = {name + _TRAINED: {"extends": name, "models": dropped}}
     changes = overlay(changes, {"run": list(variant), "experiments": variant})
     print(f"Training {experiment.export} with the experiment {name}.\n")
     return _work(changes, options, output)
@@ -99,15 +100,29 @@ def _work(changes: dict[str, Any], options: Namespace, model: Path | None = None
             print(f"No model was saved, because of the options after `--`. {model} is unchanged.")
         return 0
     if model:
-        copy_file(run.folder / run.top.run[0] / "model.npz", model)
-    summary, report = run.folder / "summary.md", run.folder / "report.html"
-    if finished or not report.exists() or report.stat().st_mtime < summary.stat().st_mtime:
-        with atomic(report) as unfinished:
-            run_workflow(changes, ["--report", str(unfinished)], run.folder)
-    Console().print(Markdown(summary.read_text("utf-8")))
-    print(f"\nReport:  {report}")
+        trained = run.folder / run.top.run[0]
+        copy_file(trained / "model.npz", model)
+        copy_file(trained / "report.html", report := run.folder / "report.html")
+        print(f"\n{(trained / 'headline.txt').read_text('utf-8')}\nModel:  {model}")
+    else:
+        report = _benchmark_report(changes, run.folder, bool(finished))
+        for name in run.top.run:
+            print(f"\nThe model that {name} saves:")
+            print((run.folder / name / "headline.txt").read_text("utf-8"))
+        Console().print(Markdown((run.folder / "summary.md").read_text("utf-8")), "")
     for name in run.top.run:
         print(f"Tables, masks and scores:  {run.folder / name}")
-    if model:
-        print(f"Model:  {model}")
+    print(f"Report:  {report}")
     return 0
+
+
+def _benchmark_report(changes: dict[str, Any], folder: Path, changed: bool) -> Path:
+    """Snakemake's own report. It is also report.html, unless `train` has put its page there."""
+    summary, report = folder / "summary.md", folder / "benchmark.html"
+    if changed or not report.exists() or report.stat().st_mtime < summary.stat().st_mtime:
+        with atomic(report) as unfinished:
+            run_workflow(changes, ["--report", str(unfinished)], folder)
+    if any(folder.glob(f"*{_TRAINED}/report.html")):
+        return report
+    copy_file(report, folder / "report.html")
+    return folder / "report.html"

@@ -1,9 +1,5 @@
-"""Precision–recall curves, the trainer's convergence, and a page of the worst mistakes."""
+"""Precision–recall curves, and the trainer's convergence."""
 
-import base64
-import html
-import io
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,39 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from regionsvm.evaluation.outcome import Outcome
-from regionsvm.evaluation.precision import best_first, mistakes, precision_at_positives, scorable
-from regionsvm.figures.canvas import (
-    canvas,
-    model_colours,
-    photograph,
-    pixel_mask,
-    plain_ticks,
-    region_mask,
-    shortened,
-)
+from regionsvm.evaluation.precision import precision_at_positives, scorable
+from regionsvm.figures.canvas import canvas, model_colours, plain_ticks, shortened
 from regionsvm.figures.published import caveat, title
-from regionsvm.files import write_text
 
 _MOST_CLASSES = 20
 _PANELS_ACROSS = 7
 _RECALLS = np.arange(1, 101)
 _SMALLEST_GAP = 1e-6  # a logarithmic axis cannot show a gap of zero
-_MOST_PICTURES = 400
-_MOST_OF_A_KIND = 4
-_PICTURE_PIXELS = 144
-_STYLE = """
-body { font: 14px/1.4 system-ui, sans-serif; margin: 1.5em; color: #222; background: #fff }
-h2 { font-size: 1.1em; margin: 1em 0 0; padding-top: .6em; border-top: 1px solid #ddd }
-h2, figcaption { overflow-wrap: anywhere }
-h3 { font-size: 1em; font-weight: normal; margin: .3em 0 }
-section { display: grid; gap: 0 2em; grid-template-columns: repeat(auto-fill, var(--column)) }
-figure { display: inline-block; vertical-align: top; width: 146px; margin: 0 6px 6px 0 }
-figcaption { font-size: 11px; color: #555 }
-img { border: 1px solid #bbb; display: block }
-"""
 
 
 def write_curves(outcome: Outcome, *, precision_recall: Path, convergence: Path) -> None:
@@ -135,55 +108,3 @@ def _draw_lines(axes: Axes, series: list[np.ndarray], colour: str) -> None:
     axes.add_collection(LineCollection(lines, color=colour, linewidth=0.9, alpha=alpha))
     axes.plot(*np.transpose([line[-1] for line in lines]), ".", color=colour, alpha=alpha)
     axes.grid()
-
-
-def write_mistakes(outcome: Outcome, model: str, *, page: Path) -> None:
-    """Write a self-contained page of one model's mistakes, from its worst class to its best."""
-    test, fitted = outcome.test, outcome.models[model]
-    scores = fitted.prediction.scores
-    classes = best_first(test.labels, scores)[::-1].tolist()
-    classes += np.setdiff1d(np.arange(len(test.classes)), classes).tolist()
-    of_a_kind = min(_MOST_OF_A_KIND, max(1, _MOST_PICTURES // (2 * len(classes))))
-    pictured = _MOST_PICTURES // (2 * of_a_kind)
-
-    name = html.escape(f"Worst mistakes of {title(model)} in {outcome.experiment}")
-    notes = [
-        "A false positive is a negative test image that scores above the class's threshold, and a "
-        "miss is a positive that does not. Classes run from the lowest AP to the highest.",
-        "Ground lies under a white mask."
-        if outcome.segment or fitted.prediction.figure is not None
-        else "",
-        f"Only the first {pictured} classes have pictures." if len(classes) > pictured else "",
-        caveat(test.origin),
-    ]
-    lines = [
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width">',
-        f"<title>{name}</title>\n<style>{_STYLE}</style>",
-        f'<body style="--column: min(100%, {max(2, of_a_kind) * 152}px)">',
-        f"<h1>{name}</h1>\n<p>{' '.join(filter(None, notes))}</p>",
-    ]
-    for place, k in enumerate(classes):
-        lines.append(f"<h2>{html.escape(test.classes[k])}</h2>\n<section>")
-        false, missed = mistakes(test.labels[:, k], fitted.margins[:, k], 0)
-        headings = "False positives", "Misses"
-        for heading, rows in zip(headings, (false, missed), strict=True):
-            shown = rows[: of_a_kind if place < pictured else 0]
-            pictures = "".join(_thumbnail(outcome, model, row, k) for row in shown)
-            lines.append(f"<div><h3>{heading}: {len(rows):,}</h3>{pictures}</div>")
-        lines.append("</section>")
-    write_text(page, "\n".join([*lines, "</body>\n</html>\n"]))
-
-
-def _thumbnail(outcome: Outcome, model: str, row: int, k: int) -> str:
-    image = photograph(outcome.test, row, _PICTURE_PIXELS)
-    paint = (
-        partial(pixel_mask, outcome) if outcome.segment else partial(region_mask, outcome, model)
-    )
-    jpeg = io.BytesIO()
-    Image.fromarray(paint(image, row, k)).save(jpeg, "JPEG", quality=80)
-    source = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
-    name = html.escape(outcome.test.images[row])
-    score = outcome.models[model].prediction.scores[row, k]
-    caption = f"<figcaption>{name}<br>score {score:.3g}</figcaption>"
-    return f'<figure><img src="{source}" alt="{name}">{caption}</figure>'

@@ -104,13 +104,13 @@ def pick_examples(
         chosen = {k: [] for k in sorted(ranked[:_N_CLASSES])}
     rows = []
     for k, examples in chosen.items():
-        typical = _typical_first(test.labels[:, k], margins[:, k])
+        typical = typical_first(test.labels[:, k], margins[:, k])
         examples += [row for row in typical if row not in examples][: max(0, 2 - len(examples))]
         rows += [(k, examples[start : start + 2]) for start in range(0, len(examples) or 1, 2)]
     return rows
 
 
-def _typical_first(labels: np.ndarray, margins: np.ndarray) -> list[int]:
+def typical_first(labels: np.ndarray, margins: np.ndarray) -> list[int]:
     """The true positives a third and two thirds down their ranking, and then all positives."""
     positives = np.flatnonzero(labels == POSITIVE)
     ranked = positives[np.argsort(-margins[positives], kind="stable")].tolist()

@@ -216,6 +216,10 @@ class ExperimentDigests(Digests):
         return [*scores, self.inputs.table("test")]
 
     @property
+    def training_table(self) -> str:
+        return self.inputs.table("trainval")
+
+    @property
     def pixel_masks(self) -> str | None:
         return self._of("segmenter")
 

@@ -19,7 +19,7 @@ from regionsvm.data.dataset import Dataset
 from regionsvm.evaluation.decision import Decision
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
 from regionsvm.files import read_json, write_json
-from regionsvm.model_file import ModelFile
+from regionsvm.model_file import ModelFile, short_hashes
 from regionsvm.models.base import Prediction, unpack_histories
 from regionsvm.parts import Spec, spelt_out
 from regionsvm.records import Records, load_arrays
@@ -121,15 +121,56 @@ def segmentation(
 def diagnostics(
     mistakes: Path, precision_recall: Path, convergence: Path, export: str, **tested: Any
 ) -> None:
-    from regionsvm.figures.diagnostics import write_curves, write_mistakes
+    from regionsvm.figures.diagnostics import write_curves
+    from regionsvm.figures.report import write_mistakes
 
     outcome = outcome_of(**tested)
     write_curves(outcome, precision_recall=precision_recall, convergence=convergence)
     write_mistakes(outcome, export, page=mistakes)
 
 
-def export(classifier: Path, state: Path | None, model: Path, segmenter: Spec, seed: int) -> None:
-    saved = ModelFile.load(classifier)
+def report(
+    trainval: Path,
+    held_out: Path,
+    uncertainty: Path,
+    segmentation: list[Path],
+    saved: Path,
+    uses: Path,
+    page: Path,
+    calibration: Path,
+    headline: Path,
+    accuracy: Path,
+    confusion: Path,
+    export: str,
+    **tested: Any,
+) -> None:
+    from regionsvm.figures.headline import write_headline
+    from regionsvm.figures.report import write_report
+    from regionsvm.figures.tables import read_estimates
+
+    outcome, training = outcome_of(**tested), Dataset.load(trainval)
+    files = {"text": headline, "accuracies": accuracy, "confusions": confusion}
+    result = write_headline(outcome, export, read_estimates(uncertainty)[export, ""], [], **files)
+    costs = _costs(set(read_json(uses)["stages"]))
+    seconds = {rule: cost["cpu_seconds"] for rule, cost in costs.items()}
+    describing = sum(seconds.get(rule, 0) for rule in ("describe", "vocabulary", "pool", "gather"))
+    megabytes = max((cost["peak_megabytes"] for cost in costs.values()), default=0)
+    cost = [
+        f"The model learned from {len(training):,} images, and its file has "
+        f"{saved.stat().st_size / 1e6:.1f} MB. Describing all images took {describing:,} seconds "
+        f"of processor time, and training and testing took {sum(seconds.values()) - describing:,}.",
+        f"No job needed over {megabytes:,} MB of memory.",
+    ]
+    unseen = training[training.folds >= 0], load_arrays(held_out)["scores"]
+    masks = segmentation[0] if segmentation else None
+    write_report(outcome, export, result, unseen, masks, cost, page=page, calibration=calibration)
+
+
+def export(
+    classifier: Path, state: Path | None, trainval: Path, model: Path, segmenter: Spec, seed: int
+) -> None:
+    hashes = short_hashes(Dataset.load(trainval).hashes)
+    saved = replace(ModelFile.load(classifier), trained_on=hashes)
     if state:
         spec = spelt_out("segmenter", segmenter, seed)
         saved = replace(saved, segmenter=spec, segmenter_state=load_arrays(state))

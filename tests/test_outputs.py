@@ -315,6 +315,8 @@ def test_the_report_is_bounded_and_puts_a_wrong_training_label_first(tmp_path, m
 def test_localisation_reads_annotations_and_reaches_the_summary(tmp_path):
     outcome = made_up(tmp_path, ["cat", "dog"], skills={"rblsvm": 1})
     test = replace(outcome.test, images=np.arange(8).astype(str), annotations=str(tmp_path))
+    test.files[0] = "0.png"
+    Image.new("RGB", (40, 30)).save(tmp_path / "0.png")
     (tmp_path / "Annotations").mkdir()
     (tmp_path / "Annotations" / "0.xml").write_text(
         "<annotation><size><width>40</width><height>30</height></size><object><name>cat</name>"

@@ -22,7 +22,7 @@ def _count(text: str) -> int:
 class _Version(argparse.Action):
     """The standard action wants the version at once, which would slow every command down."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(parser.prog, version("regionsvm"))

@@ -79,7 +79,7 @@ def beats_chance(labels: np.ndarray, values: np.ndarray, one_label: bool) -> boo
 
 def _hits(labels: np.ndarray, margins: np.ndarray) -> Statistic:
     true, given = answers(labels), answers(margins)
-    return lambda order: np.count_nonzero(given[order] == true)
+    return lambda order: float(np.count_nonzero(given[order] == true))
 
 
 def _precisions(labels: np.ndarray, scores: np.ndarray) -> Statistic:

@@ -80,7 +80,7 @@ def write_report(
     parts += [f"<p>{_tag('strong', first)}</p>", _tag("p", " ".join(others))]
     caption, grid = headline.confusions(MOST_ON_A_PAGE)
     if grid:
-        parts += _part("What is taken for what", caption, _table(grid, shaded=not grid[0][0]))
+        parts += _part("The confusion matrix", caption, _table(grid, shaded=not grid[0][0]))
     parts += _classes(outcome, model)
 
     count, wrong = _worst(test, scores, fitted.decision)
@@ -96,8 +96,8 @@ def write_report(
         images, (count, wrong) = held_out[0], _worst(*held_out, fitted.decision)
         parts += _part(
             "The labels most likely to be wrong",
-            f"{len(images):,} training images were also scored by a model that had not seen them. "
-            f"It disagrees with the labels of {count:,}."
+            f"{len(images):,} of the training images were also scored by a model that had not seen "
+            f"them. It disagrees with the labels of {count:,}."
             + " Look at these first, correct any that are wrong, and train again."
             * bool(count),
             _gallery(
@@ -116,15 +116,15 @@ def write_report(
     if mask_scores:
         parts += _mask_scores(mask_scores)
     parts += _part("Cost", " ".join(cost))
-    _write(page, f"How well {outcome.experiment} does on {test.root.name}", parts)
+    _write(page, f"Report on {outcome.experiment}, tested on {test.root.name}", parts)
 
 
 def _classes(outcome: Outcome, model: str) -> Iterator[str]:
     test, margins = outcome.test, outcome.models[model].margins
     grid = [["class", "images", "precision", "recall"]]
     for name, labels, own in zip(test.classes.tolist(), test.labels.T, margins.T, strict=True):
-        figures = map(rounded, precision_recall_f1(labels, own, 0)[:2])
-        grid.append([name, f"{np.count_nonzero(labels > 0):,}", *figures])
+        shares = map(rounded, precision_recall_f1(labels, own, 0)[:2])
+        grid.append([name, f"{np.count_nonzero(labels > 0):,}", *shares])
     yield from _part(
         "Each class",
         "Precision is the percentage of the images given a class that really have it. "

@@ -26,6 +26,7 @@ from regionsvm import (
     InstanceSVM,
     InstanceTransformer,
     RegionLatentSVM,
+    TopKSVM,
     WitnessSVM,
 )
 from regionsvm.bag_classifier import BagClassifier, face_of
@@ -38,6 +39,7 @@ CLASSIFIERS = [
     (DiverseDensity(starts=6), {"method": ["noisy_or", "em"]}),
     (InstanceSVM(), {"C": [3, 10]}),
     (WitnessSVM(), {"C": [3, 10]}),
+    (TopKSVM(), {"top": [1, 2]}),
     (RegionLatentSVM(), {"C": [3, 10]}),
 ]
 
@@ -227,7 +229,7 @@ def test_several_classes_each_find_their_instance_and_one_may_have_none(model):
 
 @pytest.mark.filterwarnings("ignore::regionsvm.models.solver.NotConverged")
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-@pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM, RegionLatentSVM])
+@pytest.mark.parametrize("svm", [InstanceSVM, WitnessSVM, TopKSVM, RegionLatentSVM])
 def test_a_weight_equals_repeating_the_bag(svm, loss):
     model, counts = svm(loss=loss, tol=1e-6), np.arange(len(Y)) % 3
     repeated = np.repeat(np.arange(len(Y)), counts)
@@ -275,6 +277,9 @@ class InstanceSVMOnRows(OnRows, InstanceSVM): ...
 
 
 class WitnessSVMOnRows(OnRows, WitnessSVM): ...
+
+
+class TopKSVMOnRows(OnRows, TopKSVM): ...
 
 
 class RegionLatentSVMOnRows(OnRows, RegionLatentSVM): ...

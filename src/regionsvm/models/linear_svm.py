@@ -39,7 +39,20 @@ class WholeRows(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, centred: bool) -> "WholeRows":
         """`rows` is changed in place."""
-        mean = (rows.mean(axis=0, dtype=float) * centred).astype(np.float32)
+        return cls._less(rows, rows.mean(axis=0, dtype=float) * centred)
+
+    @classmethod
+    def of_means(cls, bags: Bags, labels: np.ndarray) -> "WholeRows":
+        """The mean instance of each bag, centred with the weights that `labels` gives the bags."""
+        rows = instance_sums(bags) / bags.sizes[:, None].astype(np.float32)
+        weights = abs(labels).max(axis=1)
+        # A bag that these classes leave out still counts, as it would beside other classes.
+        weights[weights == 0] = 1
+        return cls._less(rows, moments(rows, np.arange(len(rows)), weights)[0])
+
+    @classmethod
+    def _less(cls, rows: np.ndarray, mean: np.ndarray) -> "WholeRows":
+        mean = mean.astype(np.float32)
         rows -= mean
         return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))), mean)
 
@@ -229,9 +242,8 @@ class WitnessLearner(_BestInstanceLearner):
         Andrews sets the positives' means against the negatives' instances. But a mean tends to lie
         among those instances, and the SVM then finds no direction.
         """
-        means = instance_sums(bags) / bags.sizes[:, None].astype(np.float32)
         objective = objective._replace(intercept_scaling=1.0)  # no mean is left to make up for
-        return WholeRows.of(means, centred=True).fitter(signs, self.random_state)(objective)
+        return WholeRows.of_means(bags, signs[:, None]).fitter(signs, self.random_state)(objective)
 
 
 def instance_moments(bags: Bags, signs: np.ndarray) -> tuple[np.ndarray, float]:

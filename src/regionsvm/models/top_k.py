@@ -18,7 +18,7 @@ from regionsvm.bags import Bags, offsets_of
 from regionsvm.compiled import compiled
 from regionsvm.models.base import Learner, Point, Prediction, Rounds, State
 from regionsvm.models.linear_svm import LinearLearner, LinearModel, RowSVM, WholeRows
-from regionsvm.models.rows import instance_sums, project, weighted_sums
+from regionsvm.models.rows import project, weighted_sums
 from regionsvm.models.solver import Objective
 
 
@@ -53,7 +53,7 @@ class TopKLearner(LinearLearner):
     def _paths(
         self, bags: Bags, labels: np.ndarray, points: list[Self]
     ) -> Iterator[list[LinearModel]]:
-        means = WholeRows.of(instance_sums(bags) / bags.sizes[:, None].astype(np.float32), True)
+        means = WholeRows.of_means(bags, labels)
         for signs in labels.T:
             on_means = means.fitter(signs, self.random_state)
             objectives = [point.objective(partial(means.moments, signs)) for point in points]

@@ -69,6 +69,7 @@ def hub(tmp_path, tiny, monkeypatch):
         return str(tmp_path / main.get(revision, revision) / file)
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return main
 
@@ -165,6 +166,15 @@ def test_damaged_and_missing_files_are_named(tiny, tmp_path, file):
 def test_weights_that_cannot_be_had_give_advice(hub):
     with pytest.raises(UserError, match=r"(?s)--weights FOLDER.*--experiment tuned"):
         Dinov2().pinned()
+
+
+def test_an_unreachable_hub_is_reported_without_the_downloads_retries(hub, monkeypatch):
+    def refuse(url):
+        raise ConnectionRefusedError(url)
+
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)
+    with pytest.raises(UserError, match="ConnectionRefusedError"):
+        Dinov2("lab/tiny").pinned()
 
 
 def test_a_relative_folder_travels_without_its_path(tiny, tmp_path, cache, monkeypatch):

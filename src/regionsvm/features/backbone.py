@@ -200,12 +200,16 @@ def _checksum_of(folder: Path) -> str:
 
 def _fetch(name: str, file: str, revision: str) -> Path:
     """The file's path in Hugging Face's cache, where its folder is named after its commit."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
+    from huggingface_hub.errors import HfHubHTTPError
 
     try:
-        path = try_to_load_from_cache(name, file, revision=revision)
+        path = hub.try_to_load_from_cache(name, file, revision=revision)
         if not isinstance(path, str):
-            path = hf_hub_download(name, file, revision=revision)
+            # Offline, the download would keep trying for half a minute, but this fails at once.
+            with suppress(HfHubHTTPError):  # the download deals with whatever a server answers
+                hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=revision))
+            path = hub.hf_hub_download(name, file, revision=revision)
     except Exception as error:  # the hub's errors have no common base
         raise UserError(
             f"The weights {name!r} are not a folder, and their {file} could not be downloaded "

@@ -4,7 +4,7 @@ from scipy import optimize, sparse
 
 from regionsvm import DiverseDensity
 from regionsvm.bags import offsets_of
-from regionsvm.models.lbfgs import minimise
+from regionsvm.models.diverse_density import minimise
 from regionsvm.models.noisy_or import Likelihood, log_odds
 from regionsvm.models.rows import in_layout
 

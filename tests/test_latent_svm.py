@@ -257,3 +257,8 @@ def test_the_estimator_expresses_the_experiment_tuned():
     model = RegionLatentSVM(**options).fit(bags, y)
     assert model.decision_function(bags).tolist() == expected.scores[:, 0].tolist()
     assert np.array_equal(np.concatenate(model.region_labels(bags)), expected.figure[:, 0])
+
+
+def test_edge_weights_without_their_edges_are_refused():
+    with pytest.raises(ValueError, match="one array of edges for each bag"):
+        Bags.from_list([[[0], [1]]], edge_weights=[[1.0]])

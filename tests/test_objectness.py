@@ -6,8 +6,7 @@ from scipy.stats import norm
 
 from regionsvm.errors import UserError
 from regionsvm.parts import checked
-from regionsvm.regions.objectness import Objectness, cues
-from regionsvm.regions.objectness.proposer import fit_likelihoods, log_ratios
+from regionsvm.regions.objectness import Objectness, cues, fit_likelihoods, log_ratios
 from regionsvm.regions.objectness.windows import (
     CELLS,
     candidates,

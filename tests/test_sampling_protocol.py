@@ -9,17 +9,11 @@ from regionsvm.data.dataset import Dataset
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv
 from regionsvm.regions.geometry import Windows
-from regionsvm.studies.sampling import (
-    Sampling,
-    draw,
-    run_class,
-    run_protocol,
-    write_pictures,
-    write_tables,
-)
+from regionsvm.studies import sampling
+from regionsvm.studies.sampling import Sampling, draw, run_protocol, write_pictures, write_tables
 
 WINDOWS = Windows(np.float32([[0.1, 0.1, 0.5, 0.6], [0.4, 0.3, 1, 0.9], [0, 0.5, 0.3, 1]]))
-SMALL = Sampling(repeats=3, train_size=12, test_size=6, starts=3)
+SMALL = Sampling(["car"], repeats=3, metric="euclidean", seed=0)
 
 
 def part(root, seed, count):
@@ -38,27 +32,30 @@ def part(root, seed, count):
 
 
 @pytest.fixture
-def data(tmp_path):
+def data(tmp_path, monkeypatch):
+    for name, value in {"TRAIN_SIZE": 12, "TEST_SIZE": 4, "STARTS": 3}.items():
+        monkeypatch.setattr(sampling, name, value)
     Image.radial_gradient("L").resize((40, 30)).save(tmp_path / "image.png")
     return *part(tmp_path, 0, 100), *part(tmp_path, 1, 40)
 
 
-def test_samples_are_balanced_apart_seeded_and_shrunk(data):
+def test_samples_are_balanced_apart_seeded_and_shrunk(data, monkeypatch):
+    monkeypatch.setattr(sampling, "TEST_SIZE", 1000)
     train, _, test, _ = data
-    sample = draw(0, train, test, replace(SMALL, test_size=1000), 0)
+    sample = draw(0, train, test, 0, 0)
     assert sorted(train.labels[sample.train, 0]) == [-1] * 12 + [1] * 12
     assert set(train.folds[sample.train]) == {-1}
     assert set(train.folds[sample.val]) == {0}
     fewest = min((test.labels[:, 0] == sign).sum() for sign in (1, -1))
     assert sorted(test.labels[sample.test, 0]) == [-1] * fewest + [1] * fewest
-    first, again, second = (draw(0, train, test, SMALL, repeat).train for repeat in (0, 0, 1))
+    first, again, second = (draw(0, train, test, 0, repeat).train for repeat in (0, 0, 1))
     assert first.tolist() == again.tolist() != second.tolist()
 
 
 def test_folds_take_turns_at_being_val(data):
     train = replace(data[0], folds=np.arange(100) % 3)
     for repeat in range(4):
-        sample = draw(0, train, data[2], SMALL, repeat)
+        sample = draw(0, train, data[2], 0, repeat)
         assert set(train.folds[sample.val]) == {repeat % 3}
         assert repeat % 3 not in train.folds[sample.train]
 
@@ -67,7 +64,7 @@ def test_folds_take_turns_at_being_val(data):
 def test_the_table_follows_from_the_accuracies(data, tmp_path, origin):
     files = {"csv": "table.csv", "markdown": "table.md", "accuracies": "accuracies.csv"}
     paths = {key: tmp_path / name for key, name in files.items()}
-    write_tables([run_class(1, *data, SMALL)], origin, "euclidean", **paths)
+    write_tables(run_protocol(*data, SMALL), origin, "euclidean", **paths)
     rows = {row["model"]: row for row in read_csv(tmp_path / "table.csv")}
     cells = [row for row in read_csv(tmp_path / "accuracies.csv") if row["model"] == "citation_knn"]
     val, test = (np.reshape([float(c[s]) for c in cells], (3, 100)) for s in ("val", "test"))
@@ -83,7 +80,7 @@ def test_the_table_follows_from_the_accuracies(data, tmp_path, origin):
 
 
 def test_only_the_photographs_folder_shows_images(data, tmp_path):
-    settings = replace(SMALL, classes=["=$x$/y"], repeats=1, test_size=3)
+    settings = SMALL._replace(classes=["=$x$/y"], repeats=1)
     files = {
         "ribbons_png": "ribbons.png",
         "ribbons_pdf": "ribbons.pdf",
@@ -99,4 +96,4 @@ def test_only_the_photographs_folder_shows_images(data, tmp_path):
 @pytest.mark.parametrize("name", ["rare", "buildings"])
 def test_a_class_that_cannot_be_sampled_is_refused(data, name):
     with pytest.raises(UserError, match=f"Cannot sample '{name}'.*'car'"):
-        run_protocol(*data, Sampling(classes=[name]))
+        run_protocol(*data, SMALL._replace(classes=[name]))

@@ -8,9 +8,8 @@ from PIL import Image
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.errors import UserError
 from regionsvm.figures.text import read_csv
-from regionsvm.regions.objectness.fitting import fit_objectness
 from regionsvm.regions.objectness.windows import iou
-from regionsvm.studies.coverage import control_windows, covered, write_coverage
+from regionsvm.studies.objectness import control_windows, covered, fit_objectness, write_coverage
 
 SPLITS = np.array(["train"] * 8 + ["test"] * 4)
 

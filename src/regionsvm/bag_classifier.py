@@ -1,4 +1,4 @@
-"""What makes a scikit-learn classifier of any method in `regionsvm.models`.
+"""The base class that turns any method in `regionsvm.models` into a scikit-learn classifier.
 
 An estimator holds no arithmetic and no defaults of its own. `face_of` gives it the options of its
 method as parameters, and it fits and predicts through the same object as the workflow does.
@@ -26,13 +26,13 @@ from regionsvm.errors import UserError
 from regionsvm.models.base import Learner, Prediction, State
 from regionsvm.models.diverse_density import DiverseDensityLearner
 from regionsvm.models.linear_svm import WitnessLearner
-from regionsvm.models.released import upgraded
+from regionsvm.models.own_estimator import upgraded
 from regionsvm.models.solver import NotConverged
 from regionsvm.parts import checked
 
 Face = TypeVar("Face", bound="type[BagClassifier]")
 _NO, _YES = {"0", "-1", "false"}, {"1", "+1", "true"}
-# The trials that find the positive class see at most so many bags of each class.
+# The trials that find the positive class see at most this many bags of each class.
 _TRIAL_FOLDS, _TRIAL_BAGS = 3, 150
 _DECISIVE = 0.25  # a lead in ROC AUC that needs no second opinion
 _MOST_VALUES = 20_000_000  # beyond these, a second opinion would cost more than the training

@@ -203,9 +203,9 @@ def _checked_matrix(bag: Any, number: int) -> Matrix:
 def _checked_graph(
     edges: Sequence[Any] | None, weights: Sequence[Any] | None, sizes: list[int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    pairs = [np.asarray(e, np.int32).reshape(-1, 2) for e in edges] if edges is not None else []
-    if edges is None:
+    if edges is None and weights is None:
         return np.zeros((0, 2), np.int32), np.zeros(0, np.float32), offsets_of([0] * len(sizes))
+    pairs = [] if edges is None else [np.asarray(e, np.int32).reshape(-1, 2) for e in edges]
     counts = [len(pair) for pair in pairs]
     if weights is None:
         weights = [np.ones(count) for count in counts]

@@ -35,23 +35,8 @@ _HOW_TO_SUPPLY = (
 class Backbone:
     """A frozen network whose patch tokens are the local descriptors.
 
-    The context is the class token of each of the last four layers.
-
-    Parameters
-    ----------
-    weights : str
-        A Hugging Face name, or a folder that holds `config.json` and `model.safetensors`.
-    tokens : int
-        Each image is resized to about this many patches, and keeps its aspect ratio.
-    tile : int or None
-        With this, a larger image is described in overlapping squares of so many pixels, and each
-        square gets `tokens` patches. The context is then the mean of theirs.
-    revision : str or None
-        A commit, tag or branch on Hugging Face.
-    checksum : str or None
-        The SHA-256 of the two files, one after the other. Any other weights are refused.
-    folder : str or None
-        A copy of the weights on this machine. A model file never records it.
+    The context is the class token of each of the last four layers. Each subclass describes the
+    options.
     """
 
     weights: str

@@ -34,9 +34,11 @@ class Dinov2(Backbone):
     tokens : int
         Each image is resized to about this many patches, and keeps its aspect ratio.
     tile : int or None
-        A larger image is described in overlapping squares of so many pixels.
+        A larger image is described in overlapping squares of this many pixels, and each square
+        gets `tokens` patches. The context is then the mean of theirs.
     revision, checksum, folder : str or None
-        Which weights these are, and where a copy lies. `pinned` fills them in.
+        A commit, tag or branch on Hugging Face, the SHA-256 of the two files together, and a copy
+        on this machine. `pinned` fills them in. Weights with another checksum are refused.
     precision : {"auto", "int8", "float32", "bfloat16"}
         "auto" is float32 on an accelerator and int8 on a processor. "bfloat16" means "auto".
     resampling : {"bicubic", "area"}

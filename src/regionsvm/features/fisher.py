@@ -60,8 +60,8 @@ class Fisher:
             precisions_init=np.tile(2 / (points.var(axis=0) + 1e-4), (self.components, 1)),
             random_state=self.seed,
         )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the iterations are a budget
+        # The iterations are a budget, so reaching their end is no cause for a warning.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             mixture.fit(np.resize(points, (max(len(points), self.components), points.shape[1])))
         return vocabulary | {
             "priors": mixture.weights_.astype(np.float32),

@@ -25,8 +25,12 @@ class Timm(Backbone):
     tokens : int
         Each image is resized to about this many patches, and keeps its aspect ratio. A network
         that takes only one size gets that size.
+    tile : int or None
+        A larger image is described in overlapping squares of this many pixels, and each square
+        gets `tokens` patches. The context is then the mean of theirs.
     revision, checksum, folder : str or None
-        Which weights these are, and where a copy lies. `pinned` fills them in.
+        A commit, tag or branch on Hugging Face, the SHA-256 of the two files together, and a copy
+        on this machine. `pinned` fills them in. Weights with another checksum are refused.
     """
 
     weights: str = "vit_small_patch14_dinov2.lvd142m"

@@ -20,7 +20,7 @@ Metric = Literal["euclidean", "chi2"]
 
 @dataclass(frozen=True)
 class Prediction:
-    """Scores of some bags for some classes. Instances stand bag after bag.
+    """Scores of some bags for some classes. The instances are listed bag after bag.
 
     Attributes
     ----------

@@ -40,7 +40,7 @@ class CitationKnnLearner(Learner):
     references : int
         The number of nearest training bags that vote.
     citers : int
-        A training bag votes if the new bag would be among so many of its nearest.
+        A training bag votes if the new bag would be among this many of its nearest.
     rank : int or "max"
         Which Hausdorff distance: 1 is the minimal one, k the k-th ranked, "max" the classical.
     metric : {"euclidean", "chi2"}
@@ -237,12 +237,10 @@ class Citations:
     def _scores(self, distances: np.ndarray, settings: Sequence[tuple[int, int]]) -> np.ndarray:
         references, citers = np.minimum(settings, len(self.bags)).T
         owners = np.repeat(np.arange(len(distances))[:, None], len(self.bags), axis=1)
-        referred, cited = self._votes(
-            distances, references.max(), citers.max(), owners, len(owners)
-        )
-        against, in_favour = (referred[:, :, references] + cited[:, :, citers]).transpose(
-            3, 2, 0, 1
-        )
+        most = references.max(), citers.max()
+        referred, cited = self._votes(distances, *most, owners, len(owners))
+        votes = referred[:, :, references] + cited[:, :, citers]
+        against, in_favour = votes.transpose(3, 2, 0, 1)
         near, far = (_nearest(distances, self.labels * sign > 0, 1)[..., 0] for sign in (1, -1))
         with np.errstate(invalid="ignore"):
             remoteness = np.nan_to_num(near / (near.astype(np.float64) + far), nan=0.5)
@@ -321,11 +319,10 @@ def _count(
     for cell in range(len(cells)):
         bag, voter = cells[cell, 0], cells[cell, 1]
         for label in range(labels.shape[1]):
-            if labels[voter, label]:
-                side = 1 if labels[voter, label] > 0 else 0
+            vote = labels[voter, label]
+            if vote:
+                side = 1 if vote > 0 else 0
                 for depth in range(limits.shape[2]):
                     if distances[bag, voter] <= limits[voter if by_voter else bag, label, depth]:
-                        votes[owners[bag, voter], label, depth + 1, side] += abs(
-                            labels[voter, label]
-                        )
+                        votes[owners[bag, voter], label, depth + 1, side] += abs(vote)
                         break

@@ -4,6 +4,7 @@ Both climb the likelihood of `noisy_or` from instances of positive bags, and kee
 EM-DD climbs on each bag's closest instance alone, and picks those anew every few steps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -11,9 +12,9 @@ import numpy as np
 from annotated_types import Ge, Interval
 
 from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
+from regionsvm.compiled import compiled
 from regionsvm.errors import UserError
 from regionsvm.models.base import Learner, Metric, Point, Prediction, Seed, State, check_metric
-from regionsvm.models.lbfgs import minimise
 from regionsvm.models.noisy_or import Likelihood, log_odds
 from regionsvm.models.rows import best_instances, in_best_layout, in_layout
 
@@ -23,6 +24,7 @@ _FIRST_DISTANCE = 3.0
 _STEPS_PER_ROUND = 6  # of EM-DD
 _TOLERANCE = 1e-5
 _BLOCK_BAGS = 256
+_MEMORY, _BACKTRACKS, _SUFFICIENT_DECREASE = 6, 20, 1e-4  # of L-BFGS
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class DiverseDensityLearner(Learner):
     random_state : int
         Picks the starts, and the sample of `max_bags`.
     max_bags : int or None
-        Train on a sample of at most so many positive bags and as many negative ones, which bounds
+        Train on a sample of at most this many positive bags and as many negative ones, which bounds
         the time. None takes all.
     """
 
@@ -216,3 +218,89 @@ class _Climber:
         flat = (start / self.units).ravel()
         loss, flat = minimise(function, flat, steps, _TOLERANCE)
         return loss, flat.reshape(start.shape) * self.units
+
+
+def minimise(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    point: np.ndarray,
+    max_iter: int,
+    tol: float,
+) -> tuple[float, np.ndarray]:
+    """Limited-memory BFGS with backtracking (Nocedal and Wright, algorithms 7.4 and 7.5).
+
+    `function` gives a value and a gradient. The lowest value and its point are returned after
+    `max_iter` steps, or once a step gains less than `tol` × max(|value|, 1). Our functions take
+    microseconds, so the bookkeeping of SciPy's L-BFGS-B would take most of the time.
+    """
+    steps, changes = np.zeros((2, _MEMORY, len(point)))
+    value, gradient = function(point)
+    stored = 0
+    for _ in range(max_iter):
+        direction, slope = _direction(gradient, steps, changes, stored)
+        if not slope < 0:
+            break
+        for _ in range(_BACKTRACKS):
+            trial = point + direction
+            trial_value, trial_gradient = function(trial)
+            if trial_value <= value + _SUFFICIENT_DECREASE * slope:
+                break
+            direction *= 0.3
+            slope *= 0.3
+        else:
+            break
+        stored = _remember(direction, trial_gradient - gradient, steps, changes, stored)
+        gain = value - trial_value
+        point, value, gradient = trial, trial_value, trial_gradient
+        if gain < tol * max(abs(value), 1):
+            break
+    return value, point
+
+
+@compiled
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for position in range(len(first)):
+        total += first[position] * second[position]
+    return total
+
+
+@compiled
+def _add(target: np.ndarray, factor: float, vector: np.ndarray) -> None:
+    for position in range(len(target)):
+        target[position] += factor * vector[position]
+
+
+@compiled
+def _remember(
+    step: np.ndarray, change: np.ndarray, steps: np.ndarray, changes: np.ndarray, stored: int
+) -> int:
+    """Store the pair scaled to step · change = 1, unless the function curved downwards."""
+    curvature = _dot(step, change)
+    if not curvature > 1e-10 * _dot(change, change):
+        return 0  # the old pairs describe another valley
+    factor = 1 / np.sqrt(curvature)
+    for position in range(len(step)):
+        steps[stored % _MEMORY, position] = factor * step[position]
+        changes[stored % _MEMORY, position] = factor * change[position]
+    return stored + 1
+
+
+@compiled
+def _direction(
+    gradient: np.ndarray, steps: np.ndarray, changes: np.ndarray, stored: int
+) -> tuple[np.ndarray, float]:
+    """The quasi-Newton step and the slope along it; without history, a step of length 1."""
+    residual, direction = np.zeros(len(gradient)), np.zeros(len(gradient))
+    _add(residual, -1.0, gradient)
+    shares, oldest = np.zeros(_MEMORY), max(stored - _MEMORY, 0)
+    for age in range(stored - 1, oldest - 1, -1):
+        slot = age % _MEMORY
+        shares[slot] = _dot(steps[slot], residual)
+        _add(residual, -shares[slot], changes[slot])
+    newest = changes[(stored - 1) % _MEMORY]
+    curvature = _dot(newest, newest) if stored else np.sqrt(_dot(gradient, gradient))
+    _add(direction, 1 / curvature, residual)
+    for age in range(oldest, stored):
+        slot = age % _MEMORY
+        _add(direction, shares[slot] - _dot(changes[slot], direction), steps[slot])
+    return direction, _dot(direction, gradient)

@@ -132,10 +132,8 @@ def _sparse_row(
         overlaps.fill(0)
         for entry in range(group_offsets[group], group_offsets[group + 1]):
             own, feature = in_registers(lanes[entry]), features[entry]
-            start, stop = (
-                np.uint64(feature_offsets[feature]),
-                np.uint64(feature_offsets[feature + 1]),
-            )
+            start = np.uint64(feature_offsets[feature])
+            stop = np.uint64(feature_offsets[feature + 1])
             if chi2:
                 for posting in range(start, stop):
                     add_overlaps(overlaps, owners[posting], own, values[posting], True)

@@ -125,7 +125,7 @@ class LatentModel:
         return scores, labelling
 
     def shared_scores(self, regions: Regions) -> np.ndarray | float:
-        """What the whole image's weights make of each region, which `unary` leaves out."""
+        """Each region's score under the whole image's weights, which `unary` leaves out."""
         if not len(self.whole_weights):
             return 0.0
         return self._products(regions, self.whole_weights[None, : regions.bags.n_features])[:, 0]

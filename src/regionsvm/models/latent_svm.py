@@ -39,7 +39,7 @@ class LatentLearner(Structure, SvmLearner):
         scores above their bag's mean, "baseline" those that it scores above zero, and "strongest"
         its best 36%. "centre" takes the 36% most central in the graph, and "first" the first 36%.
     rounds : int or None
-        The most rounds of EM. Training stops sooner when a round gains less than `tol`.
+        The limit on the rounds of EM. Training stops sooner when a round gains less than `tol`.
     """
 
     starts: Annotated[Sequence[Start], MinLen(1)] = ("above_mean",)
@@ -208,7 +208,6 @@ class Starts:
         ends, other_ends = (edges + np.repeat(self.first, np.diff(offsets))[:, None]).T.copy()
         walks = np.ones(len(self.owners))
         for _ in range(int(np.sqrt(self.bags.sizes.max()))):
-            walks += np.bincount(ends, walks[other_ends], len(walks)) + np.bincount(
-                other_ends, walks[ends], len(walks)
-            )
+            forwards = np.bincount(ends, walks[other_ends], len(walks))
+            walks += forwards + np.bincount(other_ends, walks[ends], len(walks))
         return walks.astype(np.float32)  # so that mirrored regions tie

@@ -28,7 +28,7 @@ from regionsvm.models.solver import Constraints, NotConverged, Objective, Soluti
 
 MAX_CUTTING_ROUNDS = 300
 NEAR_MARGIN = -1.25  # negatives that score less are looked at again only to confirm the gap
-IDLE_SOLVES = 2  # a constraint that is inactive in so many solves is dropped
+IDLE_SOLVES = 2  # a constraint that is inactive in this many solves is dropped
 _ENTRY = np.dtype(
     [
         ("image", np.int64),

@@ -182,8 +182,8 @@ class InstanceLearner(_BestInstanceLearner):
     Parameters
     ----------
     rounds : int
-        The most fits. The first takes every instance of a positive bag as positive. Training
-        stops sooner when no label changes.
+        The greatest number of fits. The first takes every instance of a positive bag as positive.
+        Training stops sooner when no label changes.
     """
 
     rounds: Rounds = 20
@@ -213,7 +213,7 @@ class WitnessLearner(_BestInstanceLearner):
     Parameters
     ----------
     rounds : int
-        The most fits to witnesses. Training stops sooner when no witness changes.
+        The greatest number of fits to witnesses. Training stops sooner when no witness changes.
     """
 
     rounds: Rounds = 20

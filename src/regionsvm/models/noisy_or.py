@@ -21,7 +21,7 @@ _NEGLIGIBLE = 1e-9  # instances that pull less than this are left out of the gra
 
 
 class Likelihood:
-    """The model's view of some bags. `instances` is as `in_layout` gives it."""
+    """The likelihood of some bags, whose `instances` are as `in_layout` gives them."""
 
     def __init__(self, instances: Matrix, offsets: np.ndarray, metric: str) -> None:
         rows = rows_of(instances)

@@ -31,8 +31,8 @@ class TopKLearner(LinearLearner):
     top : int
         The number of instances that make up a bag's score, or all of a smaller bag.
     rounds : int
-        The most fits after the first, which is to the bags' means. Training stops sooner when a
-        round gains less than `tol`.
+        The greatest number of fits after the first, which is to the bags' means. Training stops
+        sooner when a round gains less than `tol`.
     """
 
     top: Annotated[int, Interval(ge=1, le=100_000)] = 3

@@ -54,12 +54,15 @@ class Partition:
         columns = (_pixel_centres(width) * self.array.shape[1]).astype(np.intp)
         return values[self.array][rows][:, columns]
 
+    def means(self, picture: np.ndarray) -> np.ndarray:
+        """(n_regions, n_channels) means of a picture that has the partition's resolution."""
+        labels = self.array.ravel()
+        sums = [np.bincount(labels, channel) for channel in picture.reshape(len(labels), -1).T]
+        return np.column_stack(sums) / np.bincount(labels)[:, None]
+
     def centres(self) -> np.ndarray:
         """(n_regions, 2) centres of mass."""
-        x, y = np.meshgrid(*map(_pixel_centres, self.array.shape[::-1]))
-        labels = self.array.ravel()
-        sums = np.column_stack([np.bincount(labels, x.ravel()), np.bincount(labels, y.ravel())])
-        return sums / np.bincount(labels)[:, None]
+        return self.means(_cell_centres(*self.array.shape))
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,10 @@ def _pixel_centres(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
 
 
+def _cell_centres(rows: int, columns: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(_pixel_centres(columns), _pixel_centres(rows))).reshape(-1, 2)
+
+
 def lattice(rows: int, columns: int) -> np.ndarray:
     """Centres of a regular grid's cells, row by row, as `Patches.points`."""
-    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
-    return np.column_stack([x.ravel(), y.ravel()]).astype(np.float32)
+    return _cell_centres(rows, columns).astype(np.float32)

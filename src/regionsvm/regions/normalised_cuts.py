@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from regionsvm.regions.geometry import Partition
 from regionsvm.regions.pictures import NeedsContrib, shrink, to_lab
-from regionsvm.regions.superpixels import MAP_PIXELS, merge, region_means, slic
+from regionsvm.regions.superpixels import MAP_PIXELS, merge, slic
 
 _NODES_PER_SEGMENT = 8
 _FEWEST_NODES = 128
@@ -49,7 +49,7 @@ class NormalisedCuts(NeedsContrib):
 def affinities(nodes: Partition, lab: np.ndarray) -> np.ndarray:
     """The weights exp(−colour distance / its median) between neighbours, and zero elsewhere."""
     first, second = nodes.neighbours().T
-    colours = region_means(nodes, lab)
+    colours = nodes.means(lab)
     distances = np.linalg.norm(colours[first] - colours[second], axis=1)
     weights = np.zeros((len(nodes), len(nodes)))
     weights[first, second] = _WEAKEST_LINK + np.exp(-distances / max(np.median(distances), 1.0))

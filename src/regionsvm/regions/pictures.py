@@ -54,14 +54,8 @@ def colour_graph(image: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.
     luv = cv2.cvtColor(thumbnail.astype(np.float32) / 255, cv2.COLOR_RGB2Luv).reshape(-1, 3).T
     bins = ((luv - _LOW[:, None]) * (BINS / (_HIGH - _LOW))[:, None]).astype(int).clip(0, BINS - 1)
     regions, pixels = geometry.members(_POINTS)
-    counts = np.hstack(
-        [
-            np.bincount(regions * BINS + channel[pixels], None, len(geometry) * BINS).reshape(
-                -1, BINS
-            )
-            for channel in bins
-        ]
-    )
+    places = (3 * regions + np.arange(3)[:, None]) * BINS + bins[:, pixels]
+    counts = np.bincount(places.ravel(), None, len(geometry) * 3 * BINS).reshape(-1, 3 * BINS)
     histograms = counts / np.maximum(counts[:, :BINS].sum(axis=1, keepdims=True), 1)
     edges = geometry.neighbours()
     distances = np.linalg.norm(histograms[edges[:, 0]] - histograms[edges[:, 1]], axis=1)

@@ -35,7 +35,7 @@ class Superpixels(NeedsContrib):
     def divide(self, image: np.ndarray) -> Partition:
         lab = to_lab(shrink(image, MAP_PIXELS))
         pieces = slic(lab, max(self.count, _FEWEST_PIECES))
-        return merge(pieces, region_means(pieces, lab), self.count)
+        return merge(pieces, pieces.means(lab), self.count)
 
 
 def slic(lab: np.ndarray, at_least: int) -> Partition:
@@ -52,13 +52,6 @@ def slic(lab: np.ndarray, at_least: int) -> Partition:
         if labels.max() + 1 >= at_least:
             return Partition(labels.astype(np.int16))
     return Partition(np.arange(height * width, dtype=np.int16).reshape(height, width))
-
-
-def region_means(partition: Partition, picture: np.ndarray) -> np.ndarray:
-    """(n_regions, n_channels) means of a picture that has the partition's resolution."""
-    labels = partition.array.ravel()
-    sums = [np.bincount(labels, channel) for channel in picture.reshape(len(labels), -1).T]
-    return np.column_stack(sums) / np.bincount(labels)[:, None]
 
 
 def merge(partition: Partition, features: np.ndarray, count: int) -> Partition:

@@ -8,12 +8,11 @@ import numpy as np
 from regionsvm.data.dataset import Boxes, Dataset
 from regionsvm.data.truth import read_boxes
 from regionsvm.errors import UserError
-from regionsvm.files import read_json, write_json
+from regionsvm.files import read_json, write_csv, write_json
 from regionsvm.records import Records
 from regionsvm.regions.geometry import geometry_of
-from regionsvm.regions.objectness.fitting import fit_objectness
-from regionsvm.studies.classic import cross_validate, write_accuracies
-from regionsvm.studies.coverage import control_windows, covered, write_coverage
+from regionsvm.studies.classic import cross_validate
+from regionsvm.studies.objectness import control_windows, covered, fit_objectness, write_coverage
 from regionsvm.studies.sampling import Sampling, run_protocol, write_pictures, write_tables
 
 
@@ -61,7 +60,8 @@ def validate(row: Path, file: str, learner: str, repeats: int, seed: int) -> Non
 
 
 def classic(rows: list[Path], csv: Path) -> None:
-    write_accuracies([read_json(row) for row in rows], csv=csv)
+    table = [read_json(row) for row in rows]
+    write_csv(csv, list(table[0]), (row.values() for row in table))
 
 
 def _with_boxes(dataset: Dataset) -> tuple[Dataset, Boxes]:

@@ -1,8 +1,6 @@
 """Nested cross-validation of one learner on one file of bags, such as Musk1 or Elephant."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,6 @@ from regionsvm.bags import Bags
 from regionsvm.data.readers.bag_files import read_bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.precision import average_precision
-from regionsvm.files import write_csv
-from regionsvm.models.base import Learner, Point
 from regionsvm.models.citation_knn import CitationKnnLearner, KnnLearner
 from regionsvm.models.diverse_density import DiverseDensityLearner
 from regionsvm.models.latent_svm import LatentLearner
@@ -26,45 +22,27 @@ _FOLDS, _INNER_FOLDS = 10, 3
 _LANDMARKS = 200
 
 
-@dataclass(frozen=True)
-class _Candidates:
-    """What the inner folds choose from: each scaling with each point."""
-
-    learner: Any
-    scalings: tuple[str, ...]
-    grid: list[Point]
-
-
 _COSTS = [{"C": C} for C in (0.3, 3.0, 30.0)]
 _VOTERS = [{"references": count, "citers": count + 2} for count in range(1, 9)]
-_CANDIDATES = {
-    "citation_knn": _Candidates(CitationKnnLearner, ("standard", "range"), _VOTERS),
-    "diverse_density": _Candidates(DiverseDensityLearner, ("standard",), [{}]),
-    "em_dd": _Candidates(DiverseDensityLearner, ("standard",), [{"method": "em"}]),
-    "mi_svm": _Candidates(InstanceLearner, ("standard", "rbf"), _COSTS),
-    "witness_svm": _Candidates(WitnessLearner, ("standard", "rbf"), _COSTS),
-    "rblsvm": _Candidates(LatentLearner, ("standard", "rbf"), [{"C": C} for C in (0.03, 0.3, 3.0)]),
-    "bow_svm": _Candidates(WholeImageLearner, ("standard", "rbf"), _COSTS),
-    "knn": _Candidates(KnnLearner, ("standard",), [{"neighbours": k} for k in range(1, 14, 2)]),
-    "naive_bayes": _Candidates(NaiveBayesLearner, ("range",), [{}]),
+# For each learner, the inner folds choose one of its scalings and one point of its grid.
+_CANDIDATES: dict[str, tuple[Any, tuple[str, ...], list[Any]]] = {
+    "citation_knn": (CitationKnnLearner, ("standard", "range"), _VOTERS),
+    "diverse_density": (DiverseDensityLearner, ("standard",), [{}]),
+    "em_dd": (DiverseDensityLearner, ("standard",), [{"method": "em"}]),
+    "mi_svm": (InstanceLearner, ("standard", "rbf"), _COSTS),
+    "witness_svm": (WitnessLearner, ("standard", "rbf"), _COSTS),
+    "rblsvm": (LatentLearner, ("standard", "rbf"), [{"C": C} for C in (0.03, 0.3, 3.0)]),
+    "bow_svm": (WholeImageLearner, ("standard", "rbf"), _COSTS),
+    "knn": (KnnLearner, ("standard",), [{"neighbours": k} for k in range(1, 14, 2)]),
+    "naive_bayes": (NaiveBayesLearner, ("range",), [{}]),
 }
 LEARNERS = tuple(_CANDIDATES)
 
 
 def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[str, Any]:
-    """One table row, in percent: repeated stratified 10-fold accuracy, and its deviation over
-    the repeats. Each learner meets the same folds.
-
-    The positive label is found as the estimators find it.
-    """
-    from sklearn.model_selection import StratifiedKFold
-
+    """One row of the table, in percent. Every learner meets the same folds."""
     from regionsvm.bag_classifier import positive_label
 
-    if learner not in LEARNERS:
-        raise UserError(f"There is no learner {learner!r}. Choose from {', '.join(LEARNERS)}.")
-    if repeats < 1:
-        raise UserError(f"repeats must be 1 or more, not {repeats!r}.")
     bags, y, _ = read_bags(path)
     classes, counts = np.unique(y, return_counts=True)
     if len(classes) != 2 or counts.min() < _FOLDS:
@@ -78,8 +56,8 @@ def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[st
     scores = np.empty((repeats, len(bags)))
     for repeat in range(repeats):
         derived = int(np.random.SeedSequence([seed, repeat]).generate_state(1)[0]) >> 1
-        for train, test in StratifiedKFold(_FOLDS, shuffle=True, random_state=derived).split(y, y):
-            scores[repeat, test] = _tested(_CANDIDATES[learner], bags, signs, train, test, derived)
+        for train, test in _folds(_FOLDS, np.arange(len(bags)), signs, derived):
+            scores[repeat, test] = _tested(learner, bags, signs, train, test, derived)
     right = 100.0 * ((scores > 0) == (signs > 0))
     return {
         "file": Path(path).name,
@@ -94,45 +72,31 @@ def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[st
     }
 
 
-def write_accuracies(rows: list[dict[str, Any]], *, csv: Path) -> None:
-    """Write the results of `cross_validate` as one table."""
-    write_csv(csv, list(rows[0]), (row.values() for row in rows))
-
-
 def _tested(
-    candidates: _Candidates,
-    bags: Bags,
-    signs: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray,
-    seed: int,
+    name: str, bags: Bags, signs: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int
 ) -> np.ndarray:
     """The scores of `test`, with scaling, settings and model all taken from `train`."""
-    learner: Learner = candidates.learner(**dict.fromkeys(seed_options(candidates.learner), seed))
-    scaled = [_scaled(bags, train, scaling, seed) for scaling in candidates.scalings]
-    right = np.zeros((len(scaled), len(candidates.grid)))
-    for inner, held_out in _inner_folds(train, signs, seed) if right.size > 1 else ():
+    method, scalings, grid = _CANDIDATES[name]
+    learner = method(**dict.fromkeys(seed_options(method), seed))
+    scaled = [_scaled(bags, train, scaling, seed) for scaling in scalings]
+    right = np.zeros((len(scaled), len(grid)))
+    for inner, held_out in _folds(_INNER_FOLDS, train, signs, seed) if right.size > 1 else ():
         for version, tally in zip(scaled, right, strict=True):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", NotConverged)  # such a setting loses on its score
-                scores = learner.search(
-                    version[inner], signs[inner, None], version[held_out], candidates.grid
-                )
+            # A setting that does not converge loses on its score.
+            with warnings.catch_warnings(action="ignore", category=NotConverged):
+                scores = learner.search(version[inner], signs[inner, None], version[held_out], grid)
             tally += ((scores[..., 0] > 0) == (signs[held_out] > 0)).sum(axis=1)
-    scaling, point = divmod(int(right.argmax()), len(candidates.grid))
-    state = learner.fit(scaled[scaling][train], signs[train, None], candidates.grid[point])
+    scaling, point = divmod(int(right.argmax()), len(grid))
+    state = learner.fit(scaled[scaling][train], signs[train, None], grid[point])
     return learner.predict(state, scaled[scaling][test]).scores[:, 0]
 
 
-def _inner_folds(
-    train: np.ndarray, signs: np.ndarray, seed: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _folds(count: int, rows: np.ndarray, signs: np.ndarray, seed: int) -> list[list[np.ndarray]]:
+    """For each stratified fold of `rows`, those to train on and those that are held out."""
     from sklearn.model_selection import StratifiedKFold
 
-    splits = StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=seed).split(
-        train, signs[train]
-    )
-    return ((train[inner], train[held_out]) for inner, held_out in splits)
+    splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, signs[rows])
+    return [[rows[side] for side in split] for split in splits]
 
 
 def _scaled(bags: Bags, train: np.ndarray, scaling: str, seed: int) -> Bags:

@@ -2,13 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from itertools import compress, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Normalize
 from matplotlib.patches import Rectangle
 
 from regionsvm.bags import Bags
@@ -25,6 +25,9 @@ from regionsvm.models.naive_bayes import NaiveBayesLearner
 from regionsvm.regions.geometry import Geometry
 
 PAPER_CLASSES = ("aeroplane", "car", "tvmonitor")
+# A sample has this many positive images and as many negative ones, or fewer if the data has fewer.
+TRAIN_SIZE, TEST_SIZE = 37, 30
+STARTS = 20  # of Diverse Density
 VOTERS = range(1, 11)
 GRIDS: dict[str, list[Point]] = {
     "citation_knn": [{"references": r, "citers": c} for r in VOTERS for c in VOTERS],
@@ -34,16 +37,16 @@ GRIDS: dict[str, list[Point]] = {
 }
 
 # Khan's accuracies as printed: lowest, highest, and the settings (references, citers) of each.
-_PUBLISHED = {
+_PUBLISHED: dict[tuple[str, str], tuple] = {
     ("aeroplane", "citation_knn"): (69.81, 81.13, "(1,2) (2,2) (4,2)", "(1,5) (8,5)"),
-    ("aeroplane", "naive_bayes"): (41.79, 41.79, None, None),
-    ("aeroplane", "knn"): (71.64, 79.10, None, None),
+    ("aeroplane", "naive_bayes"): (41.79, 41.79),
+    ("aeroplane", "knn"): (71.64, 79.10),
     ("car", "citation_knn"): (57.14, 85.71, "(2,2)", "(6,1) (10,2)"),
-    ("car", "naive_bayes"): (50.0, 50.0, None, None),
-    ("car", "knn"): (50.74, 61.19, None, None),
+    ("car", "naive_bayes"): (50.0, 50.0),
+    ("car", "knn"): (50.74, 61.19),
     ("tvmonitor", "citation_knn"): (63.79, 81.03, "(1,1) (3,6)", "(9,10)"),
-    ("tvmonitor", "naive_bayes"): (51.72, 51.72, None, None),
-    ("tvmonitor", "knn"): (61.19, 74.62, None, None),
+    ("tvmonitor", "naive_bayes"): (51.72, 51.72),
+    ("tvmonitor", "knn"): (61.19, 74.62),
 }
 _EXTREMES = ("lowest", "highest", "lowest_at", "highest_at")
 _PLACES_SHOWN = 3
@@ -59,46 +62,23 @@ The published figures come from one sample of test images gathered from the web,
 directly comparable. The paper's fourth class, buildings, is no VOC class: it reports 68.42–85.96
 for Citation-kNN, 49.12 for naive Bayes and 49.25–64.17 for kNN. It gives no figure for Diverse
 Density."""
-_SHEET_COLUMNS, _SHEET_IMAGES = 8, 64
+_LEGEND = "The window with the most votes is orange if they are for, and blue if against."
+_SHEET_COLUMNS = 8
 _THUMBNAIL = 200
 _WINDOWS_SHOWN = 10
 _FOR, _AGAINST = "#e69f00", "#56b4e9"
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """Sizes count positive images, and as many negatives join them. They shrink to fit the data.
+class Sampling(NamedTuple):
+    """Without `classes`, the paper's are used, or else the first three that can be sampled."""
 
-    Without `classes`, those of the paper are used, or else the first three that can be sampled.
-    `starts` bounds the search of Diverse Density.
-    """
-
-    classes: Sequence[str] | None = None
-    repeats: int = 10
-    train_size: int = 37
-    test_size: int = 30
-    starts: int = 20
-    metric: Metric = "euclidean"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name in ("repeats", "train_size", "test_size", "starts"):
-            if getattr(self, name) < 1:
-                raise UserError(f"{name} must be 1 or more, not {getattr(self, name)!r}.")
-
-    def learners(self) -> dict[str, Learner]:
-        return {
-            "citation_knn": CitationKnnLearner(metric=self.metric, skip_empty=True),
-            "diverse_density": DiverseDensityLearner(
-                starts=self.starts, metric=self.metric, random_state=self.seed
-            ),
-            "naive_bayes": NaiveBayesLearner(),
-            "knn": KnnLearner(metric=self.metric),
-        }
+    classes: Sequence[str] | None
+    repeats: int
+    metric: Metric
+    seed: int
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """`train` and `val` are rows of the training table, and `test` rows of the test table."""
 
     train: np.ndarray
@@ -106,8 +86,7 @@ class Sample:
     test: np.ndarray
 
 
-@dataclass(frozen=True)
-class ClassResult:
+class ClassResult(NamedTuple):
     """`val` and `test` map each model to its (n_repeats, n_points) accuracies, in percent.
 
     `shown` is Citation-kNN on the first sample's test images, at the point picked on val.
@@ -120,55 +99,47 @@ class ClassResult:
     test: dict[str, np.ndarray]
     shown: Prediction
 
-    def picked_on_val(self, model: str) -> np.ndarray:
-        """Each repeat's test accuracy at the first of its best points on val."""
-        return self.test[model][np.arange(len(self.samples)), self.val[model].argmax(axis=1)]
-
 
 def run_protocol(
     train: Dataset, train_bags: Bags, test: Dataset, test_bags: Bags, settings: Sampling
 ) -> list[ClassResult]:
     """Run the protocol on each class. `train` holds all images that are not test images."""
-    return [
-        run_class(column, train, train_bags, test, test_bags, settings)
-        for column in _columns(train, test, settings.classes)
-    ]
+    classes, repeats, metric, seed = settings
+    learners: dict[str, Learner] = {
+        "citation_knn": CitationKnnLearner(metric=metric, skip_empty=True),
+        "diverse_density": DiverseDensityLearner(starts=STARTS, metric=metric, random_state=seed),
+        "naive_bayes": NaiveBayesLearner(),
+        "knn": KnnLearner(metric=metric),
+    }
+
+    def run(column: int) -> ClassResult:
+        samples = [draw(column, train, test, seed, repeat) for repeat in range(repeats)]
+        on_val = {model: np.empty((repeats, len(grid))) for model, grid in GRIDS.items()}
+        on_test = deepcopy(on_val)
+        for repeat, sample in enumerate(samples):
+            bags, labels = train_bags[sample.train], train.labels[sample.train, column, None]
+            # Val and test are scored together, so that each model is fitted once for both.
+            val, tested = train_bags[sample.val], test_bags[sample.test]
+            held_out = Bags.from_list([*val, *tested], whole=np.vstack([val.whole, tested.whole]))
+            truth = np.append(train.labels[sample.val, column], test.labels[sample.test, column])
+            for model, grid in GRIDS.items():
+                scores = learners[model].search(bags, labels, held_out, grid)[..., 0]
+                right = 100.0 * ((scores > 0) == (truth == POSITIVE))
+                on_val[model][repeat] = right[:, : len(val)].mean(axis=1)
+                on_test[model][repeat] = right[:, len(val) :].mean(axis=1)
+            if repeat == 0:
+                point = GRIDS["citation_knn"][on_val["citation_knn"][0].argmax()]
+                state = learners["citation_knn"].fit(bags, labels, point)
+                shown = learners["citation_knn"].predict(state, tested)
+        return ClassResult(str(train.classes[column]), column, samples, on_val, on_test, shown)
+
+    return [run(column) for column in _columns(train, test, classes)]
 
 
-def run_class(
-    column: int,
-    train: Dataset,
-    train_bags: Bags,
-    test: Dataset,
-    test_bags: Bags,
-    settings: Sampling,
-) -> ClassResult:
-    learners = settings.learners()
-    samples = [draw(column, train, test, settings, repeat) for repeat in range(settings.repeats)]
-    on_val, on_test = (
-        {model: np.empty((len(samples), len(grid))) for model, grid in GRIDS.items()}
-        for _ in range(2)
-    )
-    for repeat, sample in enumerate(samples):
-        bags, labels = train_bags[sample.train], train.labels[sample.train, column, None]
-        held_out = _joined(train_bags[sample.val], test_bags[sample.test])
-        truth = np.append(train.labels[sample.val, column], test.labels[sample.test, column])
-        for model, grid in GRIDS.items():
-            scores = learners[model].search(bags, labels, held_out, grid)[..., 0]
-            right = 100.0 * ((scores > 0) == (truth == POSITIVE))
-            on_val[model][repeat] = right[:, : len(sample.val)].mean(axis=1)
-            on_test[model][repeat] = right[:, len(sample.val) :].mean(axis=1)
-        if repeat == 0:
-            point = GRIDS["citation_knn"][on_val["citation_knn"][0].argmax()]
-            state = learners["citation_knn"].fit(bags, labels, point)
-            shown = learners["citation_knn"].predict(state, test_bags[sample.test])
-    return ClassResult(str(train.classes[column]), column, samples, on_val, on_test, shown)
-
-
-def draw(column: int, train: Dataset, test: Dataset, settings: Sampling, repeat: int) -> Sample:
+def draw(column: int, train: Dataset, test: Dataset, seed: int, repeat: int) -> Sample:
     """A balanced sample without "difficult" images. The folds take turns at being val."""
     name = zlib.crc32(str(train.classes[column]).encode())
-    random = np.random.default_rng([settings.seed, name, repeat])
+    random = np.random.default_rng([seed, name, repeat])
 
     def balanced(labels: np.ndarray, size: int) -> np.ndarray:
         sides = [np.flatnonzero(labels == label) for label in (POSITIVE, NEGATIVE)]
@@ -178,9 +149,9 @@ def draw(column: int, train: Dataset, test: Dataset, settings: Sampling, repeat:
     folds, labels = _usable_folds(train, column), train.labels[:, column]
     is_val = train.folds == folds[repeat % len(folds)]
     return Sample(
-        balanced(labels * ~is_val, settings.train_size),
-        balanced(labels * is_val, settings.test_size),
-        balanced(test.labels[:, column], settings.test_size),
+        balanced(labels * ~is_val, TRAIN_SIZE),
+        balanced(labels * is_val, TEST_SIZE),
+        balanced(test.labels[:, column], TEST_SIZE),
     )
 
 
@@ -211,11 +182,6 @@ def _columns(train: Dataset, test: Dataset, names: Sequence[str] | None) -> list
         if name not in usable:
             raise UserError(f"Cannot sample {name!r}. The classes with {need} are {list(usable)}.")
     return [usable[name] for name in dict.fromkeys(names)]
-
-
-def _joined(first: Bags, second: Bags) -> Bags:
-    """Val and test as one, so that each model is fitted once for both."""
-    return Bags.from_list([*first, *second], whole=np.vstack([first.whole, second.whole]))
 
 
 def write_tables(
@@ -258,8 +224,14 @@ def write_tables(
 
 
 def _row(result: ClassResult, model: str, published: bool) -> dict:
-    accuracies, picked = result.test[model], result.picked_on_val(model)
+    accuracies = result.test[model]
+    picked = accuracies[np.arange(len(accuracies)), result.val[model].argmax(axis=1)]
     means = accuracies.mean(axis=0)
+
+    def places(extreme: float) -> str | None:
+        points = compress(GRIDS[model], np.isclose(means, extreme))
+        return " ".join(f"({','.join(map(str, p.values()))})" for p in points if p) or None
+
     row = {
         "class": result.name,
         "model": model,
@@ -269,18 +241,13 @@ def _row(result: ClassResult, model: str, published: bool) -> dict:
         "deviation": round(float(picked.std(ddof=1)), 2) if len(picked) > 1 else None,
         "lowest": round(float(accuracies.min(axis=1).mean()), 2),
         "highest": round(float(accuracies.max(axis=1).mean()), 2),
-        "lowest_at": _places(model, np.isclose(means, means.min())),
-        "highest_at": _places(model, np.isclose(means, means.max())),
+        "lowest_at": places(means.min()),
+        "highest_at": places(means.max()),
     }
     if published:
-        theirs = _PUBLISHED.get((result.name, model), [None] * len(_EXTREMES))
-        row |= {f"published_{name}": value for name, value in zip(_EXTREMES, theirs, strict=True)}
+        theirs = zip_longest(_EXTREMES, _PUBLISHED.get((result.name, model), ()))
+        row |= {f"published_{name}": value for name, value in theirs}
     return row
-
-
-def _places(model: str, extreme: np.ndarray) -> str | None:
-    points = [GRIDS[model][number] for number in np.flatnonzero(extreme)]
-    return " ".join(f"({','.join(map(str, p.values()))})" for p in points if p) or None
 
 
 def _cells(row: dict, published: bool) -> list[str]:
@@ -311,22 +278,28 @@ def write_pictures(
     photographs: Path,
 ) -> None:
     """Draw the ribbon plots. All pictures that show photographs go into a folder of their own."""
-    _ribbons(results, caveat(test.origin), ribbons_png, ribbons_pdf)
+    note = caveat(test.origin)
+    _ribbons(results, note, ribbons_png, ribbons_pdf)
     with atomic(photographs) as folder:
         for result in results:
             rows, scores = result.samples[0].test, result.shown.scores[:, 0]
             assert result.shown.evidence is not None
-            votes = dict(zip(rows, bags[rows].split(result.shown.evidence[:, 0]), strict=True))
+            votes = bags[rows].split(result.shown.evidence[:, 0])
             present = test.labels[rows, result.column] == POSITIVE
-            order = np.argsort(-scores, kind="stable")
-            right = ((scores > 0) == present)[order]
-            name = safe_name(result.name)
-            for word, kept in (("right", right), ("wrong", ~right)):
-                path = folder / f"{name}-{word}.png"
-                _sheet(result, word, rows[order[kept]], test, geometries, votes, path)
-            best = rows[order[present[order]][0]]
-            path = folder / f"{name}-windows.png"
-            _windows(result.name, test[np.array([best])], geometries[best], votes[best], path)
+            right, order = (scores > 0) == present, np.argsort(-scores, kind="stable")
+            name, stem = shortened(result.name, 40), safe_name(result.name)
+            images = [
+                (photograph(test, row, _THUMBNAIL), geometries[row], votes[m], present[m])
+                for m, row in enumerate(rows)
+            ]
+            for word, kept in (("right", order[right[order]]), ("wrong", order[~right[order]])):
+                heading = f"{name}: Citation-kNN is {word} on {len(kept)} of {len(rows)}. {_LEGEND}"
+                _sheet(
+                    [images[m] for m in kept], f"{heading}\n{note}", folder / f"{stem}-{word}.png"
+                )
+            best = order[present[order]][0]
+            path = folder / f"{stem}-windows.png"
+            _windows(name, test, rows[best], geometries[rows[best]], votes[best], path)
 
 
 def _ribbons(results: Sequence[ClassResult], note: str, *paths: Path) -> None:
@@ -340,7 +313,7 @@ def _ribbons(results: Sequence[ClassResult], note: str, *paths: Path) -> None:
             axes: Any = figure.add_subplot(rows, columns, number + 1, projection="3d")
             for references, accuracies in zip(VOTERS, surface, strict=True):
                 x, y = np.meshgrid([references - 0.35, references + 0.35], VOTERS)
-                colour = colormaps["viridis"](Normalize(0, len(VOTERS))(references))
+                colour = colormaps["viridis"](references / len(VOTERS))
                 heights = np.column_stack([accuracies, accuracies])
                 axes.plot_surface(x, y, heights, color=colour, edgecolor="white", linewidth=0.2)
             ticks = [1, 4, 7, 10]
@@ -350,54 +323,36 @@ def _ribbons(results: Sequence[ClassResult], note: str, *paths: Path) -> None:
             axes.set_box_aspect(None, zoom=0.9)
 
 
-def _sheet(
-    result: ClassResult,
-    word: str,
-    rows: np.ndarray,
-    test: Dataset,
-    geometries: Sequence[Geometry],
-    votes: dict[int, np.ndarray],
-    path: Path,
+def _sheet(images: list[tuple], heading: str, path: Path) -> None:
+    """Draw each of `images` with the window that drew the most votes."""
+    lines = max(1, -(-len(images) // _SHEET_COLUMNS))
+    size = 1.4 * _SHEET_COLUMNS, 1.3 * lines + 0.5
+    with canvas(path, size=size, layout=None, dpi=110) as figure:
+        figure.suptitle(heading, y=0.99, fontsize=9)
+        margins = {"left": 0.005, "right": 0.995, "bottom": 0.01, "top": 1 - 0.6 / size[1]}
+        grid = figure.add_gridspec(lines, _SHEET_COLUMNS, wspace=0.04, **margins)
+        for number, (image, geometry, votes, present) in enumerate(images):
+            axes, strongest = figure.add_subplot(grid[number]), int(np.abs(votes).argmax())
+            _show(axes, image, "present" if present else "absent")
+            colour = _FOR if votes[strongest] > 0 else _AGAINST
+            _outline(axes, _box(geometry, strongest, image), colour)
+
+
+def _windows(
+    name: str, test: Dataset, row: int, geometry: Geometry, votes: np.ndarray, path: Path
 ) -> None:
-    """Test images from the highest score down, each with the window that drew the most votes."""
-    heading = (
-        f"{shortened(result.name, 40)}: Citation-kNN is {word} on {len(rows)} of {len(votes)}. "
-        f"The window with the most votes is orange if they are for, and blue if against."
-    )
-    rows = rows[:_SHEET_IMAGES]
-    lines = max(1, -(-len(rows) // _SHEET_COLUMNS))
-    with canvas(
-        path, size=(1.4 * _SHEET_COLUMNS, 1.3 * lines + 0.5), layout=None, dpi=110
-    ) as figure:
-        figure.suptitle(f"{heading}\n{caveat(test.origin)}", y=0.99, fontsize=9)
-        top = 1 - 0.6 / figure.get_figheight()
-        grid = figure.add_gridspec(
-            lines, _SHEET_COLUMNS, left=0.005, right=0.995, bottom=0.01, top=top, wspace=0.04
-        )
-        for number, row in enumerate(rows):
-            axes = figure.add_subplot(grid[number])
-            image = photograph(test, row, _THUMBNAIL)
-            _show(axes, image, "present" if test.labels[row, result.column] > 0 else "absent")
-            strongest = int(np.abs(votes[row]).argmax())
-            colour = _FOR if votes[row][strongest] > 0 else _AGAINST
-            _outline(axes, _box(geometries[row], strongest, image), colour)
-
-
-def _windows(name: str, one: Dataset, geometry: Geometry, votes: np.ndarray, path: Path) -> None:
-    """An image, and the bag that it becomes."""
-    image, count = photograph(one, 0), min(len(geometry), _WINDOWS_SHOWN)
+    """Draw an image, and the bag that it becomes."""
+    image = photograph(test, row)
     with canvas(path, size=(11, 3.4), dpi=110) as figure:
-        heading = f"One image as a bag of {len(geometry)}, with the votes for {shortened(name, 40)}"
-        figure.suptitle(f"{heading}\n{caveat(one.origin)}".strip())
+        heading = f"One image as a bag of {len(geometry)}, with the votes for {name}"
+        figure.suptitle(f"{heading}\n{caveat(test.origin)}".strip())
         grid = figure.add_gridspec(2, 8)
         whole = figure.add_subplot(grid[:, :3])
-        _show(whole, image, shortened(str(one.images[0]), 40))
-        for region in range(count):
+        _show(whole, image, shortened(str(test.images[row]), 40))
+        for region, vote in enumerate(votes[:_WINDOWS_SHOWN].astype(int)):
             left, top, right, bottom = box = _box(geometry, region, image)
             axes = figure.add_subplot(grid[region // 5, 3 + region % 5])
-            _show(
-                axes, image[top:bottom, left:right], f"{int(votes[region]):+d}".replace("+0", "0")
-            )
+            _show(axes, image[top:bottom, left:right], f"{vote:+d}" if vote else "0")
             colour = colormaps["tab10"](region)
             _outline(whole, box, colour)
             _outline(axes, (0, 0, right - left, bottom - top), colour)

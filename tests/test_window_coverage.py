@@ -40,6 +40,18 @@ def test_fitting_learns_the_cues_from_train_rows_alone(planted):
     assert json.loads(json.dumps(numbers)) == fit_objectness(dataset[:8], boxes, images=5, seed=0)
 
 
+def test_fitting_reads_deep_images_with_the_data_sets_levels(planted, tmp_path):
+    dataset, boxes = planted
+    for name in dataset.images[:8]:
+        grey = np.asarray(Image.open(dataset.root / name).convert("L"))
+        for folder, pixels in (("plain", grey), ("deep", grey * np.uint16(16))):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / folder / name)
+    plain = replace(dataset, root=tmp_path / "plain")
+    deep = replace(dataset, root=tmp_path / "deep", levels=(0, 255 * 16))
+    assert fit_objectness(deep, boxes, images=3) == fit_objectness(plain, boxes, images=3)
+
+
 def test_the_control_covers_train_boxes_and_ignores_the_others(planted):
     dataset, boxes = planted
     corners = np.where((SPLITS == "train")[:, None], [0.3, 0.1, 0.7, 0.5], [0.1, 0.6, 0.9, 1.0])

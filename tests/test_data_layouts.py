@@ -126,6 +126,23 @@ def test_classes_may_sound_like_splits_or_masks(tmp_path, names):
     assert listing.classes.tolist() == names.split(",")
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner"), [("exam learn", "cat dog"), ("exam train", "cat dog"), ("a b", "0 1")]
+)
+def test_folders_that_hold_the_same_folders_are_ambiguous(tmp_path, outer, inner):
+    files = [f"{top}/{name}/1.jpg" for top in outer.split() for name in inner.split()]
+    root = touched(tmp_path / "d", files)
+    with pytest.raises(UserError, match=r"the classes may be.*labels\.class_folders"):
+        listed(root)
+    assert listed(root, class_folders="outer").classes.tolist() == outer.split()
+    assert listed(root, class_folders="inner").classes.tolist() == inner.split()
+
+
+def test_years_inside_class_folders_are_no_classes(tmp_path):
+    files = [f"{name}/{year}/1.jpg" for name in ("cat", "dog") for year in (2023, 2024)]
+    assert listed(touched(tmp_path / "d", files)).classes.tolist() == ["cat", "dog"]
+
+
 def test_some_folders_mean_that_no_class_is_present(tmp_path):
     root = touched(tmp_path / "d", "Good/1.jpg,defect/1.jpg")
     assert summary(listed(root)) == {"Good/1.jpg": "", "defect/1.jpg": "defect"}
@@ -253,6 +270,12 @@ def test_xml_alone_gives_labels_and_boxes(tmp_path, folders):
     assert boxes.images[:4].tolist() == ["00", "00", "00", "01"]
     assert boxes.difficult[:4].tolist() == [True, False, True, False]
     assert boxes.corners.tolist() == [CORNERS] * 12
+
+
+def test_xml_with_another_name_finds_the_image_that_it_states(tmp_path):
+    root = xml_tree(tmp_path / "d")
+    (root / "JPEGImages/03.png").rename(root / "JPEGImages/old.jpg")
+    assert summary(listed(root))["JPEGImages/old.jpg"] == "dog"
 
 
 def test_xml_follows_the_lists_of_splits_and_its_own_edits(tmp_path):

@@ -67,6 +67,19 @@ def test_other_headers_and_missing_labels(tmp_path, text):
     assert positives(read(tmp_path, text)) == PETS
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename, Unlabeled, cat, dog\na.jpg, 0, 1, 0\nb.jpg, 0, 0, 1\nc.jpg, 1, 0, 0",
+        "image,label\na.jpg,cat\nb.jpg,dog\nc.jpg,unlabelled",
+    ],
+)
+def test_unlabelled_is_no_class(tmp_path, text):
+    listing = read(tmp_path, text)
+    assert (positives(listing), listing.classes.tolist()) == (PETS, ["cat", "dog"])
+    assert "1 image (c.jpg)" in listing.notes[0]
+
+
 def test_missing_labels_are_counted_and_the_text_na_is_a_class(tmp_path):
     assert (
         "2 images (1.jpg, 2.jpg)" in read(tmp_path, table("image,label", "a", "NA", "?")).notes[0]

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from regionsvm.data.formats import from_pillow
-from regionsvm.data.images import decode_with_shape, from_memory, read_bytes
+from regionsvm.data.images import decode_with_shape, from_memory, from_pillow, read_bytes
 from regionsvm.encoder import Encoder, normalise
 from regionsvm.errors import UserError
 from regionsvm.features.patches import Patches

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from regionsvm.data.changes import new_folder
 from regionsvm.data.images import read_image
 from regionsvm.data.truth import MASK_NAMES, MASKS
+from regionsvm.data.walk import new_folder
 
 CLASSES = ("cat", "cup", "motorbike", "zebra")
 HEIGHT, WIDTH = 180, 240

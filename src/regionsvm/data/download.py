@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from regionsvm.data.changes import new_folder
+from regionsvm.data.walk import new_folder
 from regionsvm.errors import UserError
 from regionsvm.files import PARTIAL_PREFIX, exclusive
 

@@ -21,7 +21,7 @@ _NO_DATA = (
 )
 _LARGEST_VALUE = 1e20  # Floats mark missing data by values such as 1e20 and -3.4e38.
 _PIXELS_MEASURED = 1 << 20
-FEW = 0.1  # A smaller share of a data set's images has no say in its levels.
+_FEW = 0.1  # A smaller share of a data set's images has no say in its levels.
 
 
 class Spread(NamedTuple):
@@ -33,12 +33,9 @@ class Spread(NamedTuple):
     high: float
 
 
-def to_eight_bits(samples: np.ndarray, levels: Levels | None) -> np.ndarray:
-    """Map (h, w, channels) samples to uint8. NaN becomes black.
-
-    Without `levels`, the image is stretched by itself.
-    """
-    black, white = levels or own_levels(samples, measure(samples))
+def to_eight_bits(samples: np.ndarray, levels: Levels) -> np.ndarray:
+    """Map (h, w, channels) samples to uint8. NaN becomes black."""
+    black, white = levels
     pixels = np.empty(samples.shape, np.uint8)
     rows = max(1, _PIXELS_MEASURED // samples.shape[1])  # Strips keep the float copy small.
     with np.errstate(over="ignore", invalid="ignore"):
@@ -80,8 +77,8 @@ def shared_levels(spreads: np.ndarray, previous: Levels | None = None) -> Levels
     `previous` levels are kept while they serve, because new levels mean encoding every image again.
     """
     lows, highs = spreads[:, 0], spreads[:, -1]
-    low = float(np.quantile(lows, FEW, method="higher" if len(lows) > 4 else "lower"))
-    high = float(np.quantile(highs, 1 - FEW, method="lower" if len(lows) > 4 else "higher"))
+    low = float(np.quantile(lows, _FEW, method="higher" if len(lows) > 4 else "lower"))
+    high = float(np.quantile(highs, 1 - _FEW, method="lower" if len(lows) > 4 else "higher"))
     # Rare objects count too, unless they would leave little contrast to all other images.
     reach = 3 * (high - low) or np.inf
     lowest, highest = lows[lows >= low - reach].min(), highs[highs <= high + reach].max()
@@ -91,13 +88,14 @@ def shared_levels(spreads: np.ndarray, previous: Levels | None = None) -> Levels
     return black, white
 
 
-def has_several_depths(spreads: np.ndarray) -> bool:
-    """Whether many images fill the scale of one bit depth, and many others that of another."""
+def share_a_scale(spreads: np.ndarray, floating: np.ndarray) -> bool:
+    """Whether one mapping serves all but a few images, by their bit depths and number types."""
     low, high = spreads[:, 1], spreads[:, 2]
     # The depths in between are too close to tell from a dim and a bright class.
     whites = 1, 2**8, 2**12, 2**16
     filling = [(low < white / 2) & (high > 0.9 * white) & (high <= white) for white in whites]
-    return sum(images.mean() >= FEW for images in filling) > 1
+    depths = sum(images.mean() >= _FEW for images in filling)
+    return depths < 2 and odd_number_type(spreads, floating).mean() < _FEW
 
 
 def odd_number_type(spreads: np.ndarray, floating: np.ndarray) -> np.ndarray:

@@ -8,18 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.data.changes import source_digest
+from regionsvm.data import levels
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Dataset, Levels
 from regionsvm.data.duplicates import components, duplicate_pairs, equal_pairs, is_same_photograph
-from regionsvm.data.levels import (
-    FEW,
-    almost_blank,
-    has_several_depths,
-    odd_number_type,
-    shared_levels,
-)
 from regionsvm.data.readers.layouts import read_listing, recognise
-from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, some
+from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, named, some
 from regionsvm.data.results_folder import (
     BUILT_IN,
     class_counts,
@@ -30,7 +23,8 @@ from regionsvm.data.results_folder import (
     write_splits,
 )
 from regionsvm.data.scan import Scan, scan_images
-from regionsvm.data.splits import LEFT_OUT, Assignment, History, SplitSettings, assign_splits, named
+from regionsvm.data.splits import LEFT_OUT, Assignment, History, SplitSettings, assign_splits
+from regionsvm.data.walk import source_digest
 from regionsvm.errors import UserError
 from regionsvm.files import digest, write_text
 
@@ -114,7 +108,8 @@ def _scan(listing: Listing, store: Path) -> tuple[Scan, dict[int, str], bool]:
     """The scan, its problems, and whether this is the official VOC 2007, which needs no check."""
     table = listing.classes, listing.images, listing.splits, listing.labels
     if digest(*table) == _VOC2007_LABELS:
-        scan, problems = scan_images(listing.root, listing.files, store, decode=False)
+        headers = store.with_stem("headers")
+        scan, problems = scan_images(listing.root, listing.files, headers, decode=False)
         if digest(scan.hashes) == _VOC2007_IMAGES:
             return scan, problems, True
     return *scan_images(listing.root, listing.files, store, decode=True), False
@@ -197,22 +192,21 @@ def _levels(
     if not deep.any():
         return None, []
     names, scan, trainval = listing.images[deep], scan[deep], splits[deep] != "test"
-    spreads, floating = scan.spreads[trainval], scan.floating[trainval]
     subject = "Images of more than 8 bits"
     if not trainval.any():
         return None, [f"{subject} are stretched one by one, as all of them are in test."]
-    if has_several_depths(spreads) or odd_number_type(spreads, floating).mean() >= FEW:
+    if not levels.share_a_scale(scan.spreads[trainval], scan.floating[trainval]):
         return None, [f"{subject} are stretched one by one, as they are on different scales."]
-    if (odd := odd_number_type(scan.spreads, scan.floating)).any():
+    if (odd := levels.odd_number_type(scan.spreads, scan.floating)).any():
         kinds = ("floats", "integers") if scan.floating[odd][0] else ("integers", "floats")
         raise UserError(
             f"Most deep images hold {kinds[1]}, but {odd.sum():,} of them hold {kinds[0]} on "
             f"another scale and would come out blank: {printable(some(names[odd].tolist()))}. "
             "Convert them to the scale of the others, or remove them."
         )
-    black, white = shared_levels(spreads, previous)
+    black, white = levels.shared_levels(scan.spreads[trainval], previous)
     notes = [f"{subject} are all mapped alike: {black:g} is black and {white:g} is white."]
-    if blank := names[almost_blank(scan.spreads, (black, white))].tolist():
+    if blank := names[levels.almost_blank(scan.spreads, (black, white))].tolist():
         notes.append(f"Almost blank at those levels: {named(blank)}.")
     return (black, white), notes
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.data.changes import new_folder
 from regionsvm.data.dataset import POSITIVE, Dataset
 from regionsvm.data.readers.layouts import Source, recognise
 from regionsvm.data.readers.listing import Listing, counted
 from regionsvm.data.splits import LEFT_OUT, Assignment
-from regionsvm.data.walk import RESULTS_MARKER
+from regionsvm.data.walk import RESULTS_MARKER, new_folder
 from regionsvm.errors import UserError
 from regionsvm.files import digest, write_csv
 
@@ -102,15 +101,11 @@ def write_splits(path: Path, listing: Listing, assignment: Assignment) -> None:
 def class_counts(dataset: Dataset, columns: np.ndarray) -> list[str]:
     """For each of those classes, a phrase such as `owl (2 of 60 train, 0 of 20 val, …)`."""
     positives, totals = _counts(dataset)
-    return [
-        f"{dataset.classes[column]} ("
-        + ", ".join(
-            f"{count:,} of {total:,} {split}"
-            for count, total, split in zip(positives[column], totals, _SPLITS, strict=True)
-        )
-        + ")"
-        for column in np.flatnonzero(columns)
-    ]
+    phrases = []
+    for name, counts in zip(dataset.classes[columns], positives[columns], strict=True):
+        by_split = map("{:,} of {:,} {}".format, counts, totals, _SPLITS)
+        phrases.append(f"{name} ({', '.join(by_split)})")
+    return phrases
 
 
 def summarise(dataset: Dataset) -> str:

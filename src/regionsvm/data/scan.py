@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from regionsvm.data.changes import source_digest, stamp_files
 from regionsvm.data.duplicates import THUMBNAIL_SIDE, thumbnail
+from regionsvm.data.walk import source_digest, stamp_files
 from regionsvm.files import atomic, content_hash, digest
 
 _BATCH = 128
@@ -28,7 +28,6 @@ class Scan:
     thumbnails : (n, 16, 16) uint8
     spreads : (n, 4) float, the `levels.Spread` of each deep image, or NaN for an 8-bit one
     floating : (n,) bool, whether the samples are floats
-    decoded : (n,) bool. Where it is false, only the hash and the shape are known.
     """
 
     hashes: np.ndarray
@@ -36,7 +35,6 @@ class Scan:
     thumbnails: np.ndarray
     spreads: np.ndarray
     floating: np.ndarray
-    decoded: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Scan":
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
@@ -52,13 +50,13 @@ def scan_images(
     """The scan, and the cause for each row that is no readable image.
 
     Only the files that changed since `store` was written are read. Without `decode`, only their
-    headers are parsed.
+    headers are parsed, for the hashes and shapes.
     """
     stamps = stamp_files(root, files.tolist())
-    modules = "images.py", "formats.py", "levels.py", "duplicates.py", "scan.py"
-    version = digest(*map(source_digest, modules))
+    modules = "images.py", "levels.py", "duplicates.py", "scan.py"
+    version = digest(decode, *map(source_digest, modules))
     scan = _recall(store, version, files, stamps)
-    due = np.flatnonzero((scan.hashes == "") | (decode & ~scan.decoded))
+    due = np.flatnonzero(scan.hashes == "")
     problems = {}
 
     def examine(row: int) -> None:
@@ -69,16 +67,16 @@ def scan_images(
             str(files[row]).encode()
             content = images.read_bytes(path)
             if decode:
-                preview = images.preview(content, path, 4 * THUMBNAIL_SIDE)
+                preview = images.examine(content, path, 4 * THUMBNAIL_SIDE)
                 scan.shapes[row], scan.thumbnails[row] = preview.shape, thumbnail(preview.pixels)
                 scan.spreads[row], scan.floating[row] = preview.spread or np.nan, preview.floating
             else:
                 scan.shapes[row] = images.upright_shape(content, path)
-            scan.hashes[row], scan.decoded[row] = content_hash(content), decode
+            scan.hashes[row] = content_hash(content)
         except UnicodeEncodeError:
             problems[row] = "its name is not valid UTF-8"
         except images.ImageError as error:
-            scan.hashes[row], problems[row] = "", error.cause
+            problems[row] = error.cause
 
     try:
         with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
@@ -108,7 +106,6 @@ def _recall(store: Path, version: str, files: np.ndarray, stamps: np.ndarray) ->
         thumbnails=np.zeros((n, THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8),
         spreads=np.full((n, 4), np.nan),
         floating=np.zeros(n, bool),
-        decoded=np.zeros(n, bool),
     )
     if store.exists():
         with np.load(store) as stored:

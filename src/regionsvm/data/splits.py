@@ -13,7 +13,7 @@ import numpy as np
 
 from regionsvm.data.dataset import POSITIVE, Levels
 from regionsvm.data.duplicates import components, equal_pairs
-from regionsvm.data.readers.listing import Listing, counted, some
+from regionsvm.data.readers.listing import Listing, counted, named, some
 from regionsvm.errors import UserError
 from regionsvm.files import digest, read_json, write_json
 
@@ -131,11 +131,6 @@ def assign_splits(
         count = counted(len(np.unique(duplicates)), "image")
         notes.append(f"Duplicates and near-duplicates were kept together: {count}.")
     return replace(assignment, notes=notes)
-
-
-def named(images: list[str]) -> str:
-    """A phrase such as `5 images (a.jpg, b.jpg, c.jpg and 2 more)`."""
-    return f"{counted(len(images), 'image')} ({some(images)})"
 
 
 def _check_sizes(

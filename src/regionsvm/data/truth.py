@@ -28,17 +28,6 @@ _VOC_MASK_NAMES = (
     "motorbike person pottedplant sheep sofa train tvmonitor"
 )
 _HAS_BOXES = re.compile(rb'bndbox|"bbox"|"segmentation"|[xX][_ ]?[mM]in')
-# For each EXIF orientation: swap x and y, then mirror x, then mirror y.
-_TURNS = {
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, True, False),
-    7: (True, True, True),
-    8: (True, False, True),
-}
-_NO_TURN = (False, False, False)
 
 
 class _Mask(NamedTuple):
@@ -121,20 +110,16 @@ def _is_sideways(stated: tuple[float, ...], upright: list[int]) -> bool:
     return upright[0] != upright[1] and list(stated) == upright[::-1]
 
 
-def _turn_of(path: Path) -> tuple[bool, bool, bool]:
-    from regionsvm.data.formats import open_picture
-
-    return _TURNS.get(open_picture(read_bytes(path)).orientation, _NO_TURN)
-
-
 def _upright_objects(
     dataset: Dataset, row: int, annotation: Annotation, ignores_exif: bool
 ) -> Iterator[Object]:
     """The objects that have a box, with their corners as fractions of the upright image."""
+    from regionsvm.data.images import Turn, read_turn
+
     upright = dataset.shapes[row].tolist()
-    swap, *mirrors = _turn_of(dataset.path(row)) if ignores_exif else _NO_TURN
+    swap, *mirrors = read_turn(dataset.path(row)) if ignores_exif else Turn()
     if swap and upright[0] != upright[1] and list(annotation.shape) == upright:
-        swap, *mirrors = _NO_TURN
+        swap, *mirrors = Turn()  # This one was drawn on the upright picture.
     stored = upright[::-1] if swap else upright
     is_stated = min(annotation.shape) > 0 and not _is_sideways(annotation.shape, stored)
     height, width = annotation.shape if is_stated else stored
@@ -209,11 +194,12 @@ def _read_mask(dataset: Dataset, row: int, mask: _Mask) -> np.ndarray | None:
         return None  # Nothing says which class a pixel belongs to.
     else:
         index = own[0] if len(own) else BACKGROUND
-        if values.max() == _VOID_VALUE and _is_black_and_white(mask.path.parent):
+        folder = mask.path.parent
+        if values.max() == _VOID_VALUE and _is_black_and_white(folder, folder.stat().st_mtime_ns):
             labels = np.where(values > 127, index, BACKGROUND)
         else:
             labels = np.select([values == _VOID_VALUE, values > 0], [VOID, index], BACKGROUND)
-    return _fitted(labels.astype(np.int16), dataset, row)
+    return _fitted(labels, dataset, row)
 
 
 def _values(path: Path, indexed: bool = False) -> np.ndarray:
@@ -233,13 +219,12 @@ def _values(path: Path, indexed: bool = False) -> np.ndarray:
     return np.minimum(values.max(axis=2), 1)
 
 
-def _is_black_and_white(folder: Path) -> bool:
-    """Whether 255 is the object in this folder's masks, and not a void beside other values."""
-    return _sample_is_black_and_white(folder, folder.stat().st_mtime_ns)
-
-
 @lru_cache(4096)
-def _sample_is_black_and_white(folder: Path, changed: int) -> bool:
+def _is_black_and_white(folder: Path, changed: int) -> bool:
+    """Whether 255 is the object in this folder's masks, and not a void beside other values.
+
+    `changed` is the folder's date, which keeps the cache fresh.
+    """
     counts = sum(
         np.bincount(_values(path).ravel(), minlength=256)[1:256]
         for path in sorted(folder.glob("[!.]*.png"))[:8]
@@ -264,13 +249,12 @@ def _class_of_each_value(dataset: Dataset, folder: Path) -> list[str] | None:
 
 def _fitted(labels: np.ndarray, dataset: Dataset, row: int) -> np.ndarray:
     """The mask turned upright, if it was drawn before the turn, and scaled to the image."""
+    from PIL import Image
+
+    from regionsvm.data.images import read_turn
+
     height, width = shape = dataset.shapes[row].tolist()
     if _is_sideways(labels.shape, shape):
-        swap, mirror_x, mirror_y = _turn_of(dataset.path(row))
-        labels = (labels.T if swap else labels)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
-    if labels.shape == (height, width):
-        return np.ascontiguousarray(labels)
-    y, x = (
-        (np.arange(new) + 0.5) * old / new for new, old in zip(shape, labels.shape, strict=True)
-    )
-    return labels[np.ix_(y.astype(int), x.astype(int))]
+        labels = read_turn(dataset.path(row)).apply(labels)
+    image = Image.fromarray(labels.astype(np.int32))
+    return np.array(image.resize((width, height), Image.Resampling.NEAREST), np.int16)

@@ -1,10 +1,18 @@
-"""Finding files below a folder."""
+"""Folders: finding the files below one, telling cheaply whether they changed, and making one."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+import shutil
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from regionsvm.errors import UserError
+from regionsvm.files import PARTIAL_PREFIX, content_hash, digest, read_json, write_json
 
 RESULTS_MARKER = ".regionsvm-dataset"
 
@@ -30,8 +38,8 @@ def find_files(
 
     def descend(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
         ancestors |= {os.path.realpath(folder)}
-        for entry in visible_entries(folder):
-            if not is_folder(entry):
+        for entry in _visible_entries(folder):
+            if not _is_folder(entry):
                 if suffix_of(entry.name) in suffixes:
                     yield prefix + entry.name
             elif not (_leads_back(entry, ancestors) or skip(entry.path)):
@@ -42,15 +50,15 @@ def find_files(
 
 def subfolders(parent: Path) -> dict[str, Path]:
     """The folders in `parent`, by their names in lower case."""
-    return {e.name.lower(): Path(e.path) for e in visible_entries(parent) if is_folder(e)}
+    return {e.name.lower(): Path(e.path) for e in _visible_entries(parent) if _is_folder(e)}
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The files that lie in `folder` itself."""
-    return [Path(e.path) for e in visible_entries(folder) if suffix_of(e.name) in suffixes]
+    return [Path(e.path) for e in _visible_entries(folder) if suffix_of(e.name) in suffixes]
 
 
-def visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
+def _visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
     """A folder's entries in order of name. A folder of our results has none."""
     try:
         with os.scandir(folder) as scan:
@@ -62,7 +70,7 @@ def visible_entries(folder: Path | str) -> list[os.DirEntry[str]]:
     return [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
 
 
-def is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:  # a link to itself
@@ -82,3 +90,53 @@ def _leads_back(entry: os.DirEntry[str], ancestors: frozenset[str]) -> bool:
         return False
     target = Path(entry.path).resolve()
     return any(Path(ancestor).is_relative_to(target) for ancestor in ancestors)
+
+
+@cache
+def source_digest(pattern: str = "*.py") -> str:
+    """A digest of the modules in this package, so that an edit voids what they cached."""
+    modules = sorted(Path(__file__).parent.rglob(pattern))
+    return content_hash(b"".join(module.read_bytes() for module in modules))
+
+
+def stamp_files(root: Path, files: Iterable[str]) -> np.ndarray:
+    """The (n, 3) size, mtime and ctime of the files, or −1 where one is out of reach.
+
+    The ctime gives away a replacement that has the same size and an older or equal date.
+    """
+    stamps, prefix = [], f"{root}/"
+    for file in files:
+        try:
+            status = os.stat(file if file.startswith("/") else prefix + file)  # noqa: PTH116
+            stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except (OSError, ValueError):
+            stamps.append((-1, -1, -1))
+    return np.array(stamps, np.int64).reshape(-1, 3)
+
+
+def remembered(store: Path, root: Path, files: list[str], parse: Callable[[], Any]) -> Any:
+    """The result of `parse()`, which is kept as JSON in `store` until one of the files changes."""
+    key = digest(source_digest(), files, stamp_files(root, files))
+    if store.exists() and (stored := read_json(store))["key"] == key:
+        return stored["value"]
+    value = parse()
+    write_json(store, {"key": key, "value": value})
+    return value
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `path`, unless something else has become that first.
+
+    Renaming onto a folder that holds anything fails, so this needs no lock.
+    """
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.rename(path)
+    except OSError:
+        if not path.exists():
+            raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from regionsvm.data.changes import remembered
 from regionsvm.data.readers.listing import (
     Annotation,
     Entry,
@@ -13,26 +12,15 @@ from regionsvm.data.readers.listing import (
     Object,
     Reading,
     class_name,
-    left_out,
     number,
     read_bytes,
-    tabulate,
 )
-from regionsvm.data.readers.paths import label_files, locate_images, name_in_split
+from regionsvm.data.readers.paths import LabelFile, label_files, name_in_split, read_label_files
 from regionsvm.errors import UserError
 
 
 def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
-    root, entries, notes = path if path.is_dir() else path.parent, [], []
-    for file, split in label_files(path, {".json"}).items():
-        labels = _labels(file, cache / f"labels{split}.json")
-        if split and not any(labels.values()):
-            notes += left_out(f"{file.name} has no annotations", list(labels))
-            continue
-        files = locate_images(file, root, list(labels), reading.image_folder)
-        for name, found in zip(labels, files, strict=True):
-            entries.append(Entry(name_in_split(name, split), found, labels[name], split))
-    return tabulate(path, root, entries, notes)
+    return read_label_files(path, {".json"}, _labels, cache, reading)
 
 
 def annotation_files(path: Path) -> list[Path]:
@@ -41,40 +29,40 @@ def annotation_files(path: Path) -> list[Path]:
 
 def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotation]:
     return {
-        name_in_split(image.file, split): image
+        name_in_split(name, split): image
         for file, split in label_files(path, {".json"}).items()
-        for image in _read_file(file)
+        for name, image in _read_file(file).items()
     }
 
 
-def _labels(file: Path, store: Path) -> dict[str, dict[str, int]]:
-    def parse() -> dict[str, dict[str, int]]:
-        return {image.file: image.labels() for image in _read_file(file)}
-
-    return remembered(store, file.parent, [file.name], parse)
+def _labels(file: Path, reading: Reading, columns: list[str]) -> LabelFile:
+    entries = [Entry(name, name, image.labels()) for name, image in _read_file(file).items()]
+    return LabelFile(entries if any(entry.labels for entry in entries) else ())
 
 
-def _read_file(path: Path) -> list[Annotation]:
+def _read_file(path: Path) -> dict[str, Annotation]:
     document = _document(path)
-    names: dict[str, str] = {}
+    classes: dict[str, str] = {}  # by id, as `files` is
+    files: dict[str, str] = {}
     images: dict[str, Annotation] = {}
-    by_file: dict[str, Annotation] = {}
     for section in ("categories", "images", "annotations"):
         for position, item in enumerate(document[section]):
             try:
                 if section == "categories":
-                    _add(names, item, class_name(_name(item, "name")))
+                    _add(classes, item, class_name(_name(item, "name")))
                 elif section == "images":
-                    image = _image(item)
-                    _add(images, item, by_file.setdefault(image.file, image))
+                    file = _name(item, "file_name").replace("\\", "/").removeprefix("./")
+                    _add(files, item, file)
+                    shape = number(item.get("height") or 0), number(item.get("width") or 0)
+                    images.setdefault(file, Annotation(shape, []))
                 else:
-                    name = _referred(names, item, "category_id")
-                    _referred(images, item, "image_id").objects.append(_object(item, name))
+                    one = _object(item, _referred(classes, item, "category_id"))
+                    images[_referred(files, item, "image_id")].objects.append(one)
             except KeyError as error:
                 raise UserError(f"{path}: {section}[{position}] has no {error}") from error
             except (TypeError, ValueError, AttributeError) as error:
                 raise UserError(f"{path}: {section}[{position}]: {error}") from error
-    return list(by_file.values())
+    return images
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -110,12 +98,12 @@ def _identifier(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _add(table: dict[str, Any], item: dict[str, Any], value: Any) -> None:
+def _add(table: dict[str, str], item: dict[str, Any], value: str) -> None:
     if table.setdefault(_identifier(item["id"]), value) != value:
         raise ValueError(f"the id {item['id']!r} is used twice")
 
 
-def _referred(table: dict[str, Any], item: dict[str, Any], key: str) -> Any:
+def _referred(table: dict[str, str], item: dict[str, Any], key: str) -> str:
     if (identifier := _identifier(item[key])) not in table:
         raise ValueError(f"its {key} {item[key]!r} is not defined")
     return table[identifier]
@@ -125,11 +113,6 @@ def _name(item: dict[str, Any], key: str) -> str:
     if item[key] is None or not (name := str(item[key]).strip()):
         raise ValueError(f"its {key} is empty")
     return name
-
-
-def _image(item: dict[str, Any]) -> Annotation:
-    shape = number(item.get("height") or 0), number(item.get("width") or 0)
-    return Annotation(_name(item, "file_name").replace("\\", "/").removeprefix("./"), shape, [])
 
 
 def _object(item: dict[str, Any], name: str) -> Object:

@@ -1,7 +1,7 @@
 """One folder per class, with or without folders for the splits."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -39,7 +39,7 @@ Places = dict[str, tuple[str, str]]  # the class and split of the images below e
 def class_folders(root: Path) -> Places:
     """The folders that would be classes, if there are any."""
     try:
-        places = _places(root, find_photographs(root))
+        places = _places(root, find_photographs(root), "outer")
     except UserError:
         return {}
     return {} if all(is_container(name) for name, _ in places.values()) else places
@@ -63,7 +63,7 @@ def are_surely_classes(places: Places) -> bool:
 def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
     masks: list[str] = []
     files = find_photographs(root, masks)
-    places = _places(root, files)
+    places = _places(root, files, reading.class_folders)
     entries, loose = [], []
     for file in files:
         folder = file.rpartition("/")[0]
@@ -81,7 +81,7 @@ def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
     if unread := [file for file in others if _may_hold_labels(file)]:
         notes.append(f"The folders give the classes, and these were not read: {some(unread)}.")
     if any(file.lower().endswith(".xml") for file in others):
-        entries, more = _with_xml(entries, voc.labels_by_file(root, cache, lenient=True), reading)
+        entries, more = _with_xml(entries, voc.labels_by_file(root, cache), reading)
         notes += more
     return tabulate(root, root, entries, notes)
 
@@ -120,7 +120,8 @@ def _with_xml(
     return kept, [note, *left_out("they have no XML file", unlabelled)]
 
 
-def _places(root: Path, files: Iterable[str]) -> Places:
+def _places(root: Path, files: Iterable[str], level: str) -> Places:
+    """`level` is the setting labels.class_folders."""
     tree: Tree = {}
     for folder in dict.fromkeys(file.rpartition("/")[0] for file in files):
         branch = tree
@@ -131,7 +132,16 @@ def _places(root: Path, files: Iterable[str]) -> Places:
     prefix = ""
     while len(names := _names(tree)) == 1 and not split_of(names[0]):  # an archive's folder
         prefix, tree = f"{prefix}{names[0]}/", tree[names[0]]
-    if splits := _splits(tree):
+    splits = _splits(tree)
+    if not splits and level == "inner":
+        splits = {name: split_of(name) for name in names}
+    if not splits and level == "auto" and len(inner := _in_most_folders(tree)) > 1:
+        raise UserError(
+            f"{root}: the classes may be {some(names)}, or the folders inside them: "
+            f"{some(inner)}. If the outer folders are splits, call them train, val and test. "
+            "Otherwise set labels.class_folders to outer or inner."
+        )
+    if splits:
         places = _classes_within_splits(root / prefix, tree, splits)
     else:
         places = {}
@@ -146,6 +156,13 @@ def _places(root: Path, files: Iterable[str]) -> Places:
 
 def _names(tree: Tree) -> list[str]:
     return [name for name in tree if name]
+
+
+def _in_most_folders(tree: Tree) -> list[str]:
+    """The subfolders that most folders have, except for those named like dates or splits."""
+    counts = Counter(inner for name in _names(tree) for inner in _names(tree[name]))
+    common = [name for name, count in counts.items() if count > max(len(_names(tree)) / 2, 1)]
+    return [n for n in common if not (re.search(r"\d{4}", n) or is_container(n) or split_within(n))]
 
 
 def _splits(tree: Tree) -> dict[str, str]:
@@ -192,7 +209,7 @@ def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Pl
         path, branch = top, tree[top]
         # Archives often repeat a folder, as in seg_train/seg_train/.
         while len(names := _names(branch)) == 1 and (
-            is_container(names[0]) or split_within(names[0]) == splits[top]
+            is_container(names[0]) or split_within(names[0]) == (splits[top] or None)
         ):
             path, branch = f"{path}/{names[0]}", branch[names[0]]
         folders[path] = splits[top], names
@@ -202,5 +219,5 @@ def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Pl
         for path, (split, names) in folders.items()
         for name in names
         # Unlabelled images are often put in one folder, such as test/unknown/.
-        if name in known or split == "train"
+        if name in known or split in ("train", "")
     }

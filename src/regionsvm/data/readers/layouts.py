@@ -13,7 +13,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from regionsvm.data.readers import coco, folders, table, voc, yolo
-from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, some
+from regionsvm.data.readers.listing import (
+    DEFAULT_READING,
+    Listing,
+    Reading,
+    check_size,
+    counted,
+    left_out,
+    some,
+)
 from regionsvm.data.readers.paths import label_files
 from regionsvm.data.walk import (
     IMAGE_SUFFIXES,
@@ -74,7 +82,9 @@ def read_listing(source: Source, cache: Path, reading: Reading = DEFAULT_READING
     listing = READERS[source.layout].read_listing(source.path, cache, reading)
     # In the other layouts a name belongs to an object that someone outlined, like an empty shelf.
     if source.layout in ("folders", "table"):
-        listing = _without_no_class(source, _in_one_spelling(listing), reading)
+        listing = _without_unlabelled(_in_one_spelling(listing))
+        check_size(source.path, len(listing), len(listing.classes))
+        listing = _without_no_class(source, listing, reading)
     return listing
 
 
@@ -141,15 +151,23 @@ def _in_one_spelling(listing: Listing) -> Listing:
         if (kept := first.setdefault(key, column)) != column:
             labels[:, kept] = np.maximum(labels[:, kept], labels[:, column])
             merged.append(f"{name} as {names[kept]}")
-    if not merged:
-        return listing
     note = f"These differ only in case, and were read as one class: {some(merged)}."
-    return _with_classes(replace(listing, labels=labels), sorted(first.values()), note)
+    columns = np.isin(np.arange(len(names)), list(first.values()))
+    return _with_classes(replace(listing, labels=labels), columns, [note] if merged else [])
 
 
-def _with_classes(listing: Listing, columns: list[int], note: str) -> Listing:
-    labels, notes = np.ascontiguousarray(listing.labels[:, columns]), (*listing.notes, note)
-    return replace(listing, classes=listing.classes[columns], labels=labels, notes=notes)
+def _with_classes(listing: Listing, kept: np.ndarray, notes: list[str]) -> Listing:
+    classes, labels = listing.classes[kept], np.ascontiguousarray(listing.labels[:, kept])
+    return replace(listing, classes=classes, labels=labels, notes=(*listing.notes, *notes))
+
+
+def _without_unlabelled(listing: Listing) -> Listing:
+    """Roboflow marks the images that nobody has labelled with a class `Unlabeled`."""
+    marks = np.isin([name.lower() for name in listing.classes], ("unlabeled", "unlabelled"))
+    positive = listing.labels > 0
+    unlabelled = positive[:, marks].any(axis=1) & ~positive[:, ~marks].any(axis=1)
+    notes = left_out("they are marked as unlabelled", listing.images[unlabelled].tolist())
+    return _with_classes(listing[~unlabelled], ~marks, notes)
 
 
 def _without_no_class(source: Source, listing: Listing, reading: Reading) -> Listing:
@@ -166,4 +184,4 @@ def _without_no_class(source: Source, listing: Listing, reading: Reading) -> Lis
         )
     count = counted(int((listing.labels[:, dropped] > 0).any(axis=1).sum()), "image")
     note = f"Taken to mean that no class is present: {names} ({count}). See labels.no_class."
-    return _with_classes(listing, np.flatnonzero(~dropped).tolist(), note)
+    return _with_classes(listing, ~dropped, [note])

@@ -40,6 +40,8 @@ class Reading:
     image_folder : str
         Where the images of a table or COCO file lie, relative to that file. By default, they
         are searched for.
+    class_folders : {"auto", "outer", "inner"}
+        Which folders are the classes, where the outer folders hold the same inner ones.
     """
 
     columns: tuple[str | int, ...] = ()
@@ -48,6 +50,7 @@ class Reading:
     missing: tuple[str | int, ...] = ("NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "?")
     no_class: tuple[str | int, ...] = _NO_CLASS
     image_folder: str = ""
+    class_folders: Literal["auto", "outer", "inner"] = "auto"
 
     def means_no_class(self, name: str) -> bool:
         return name.casefold() in (str(other).casefold() for other in self.no_class)
@@ -68,7 +71,6 @@ class Annotation(NamedTuple):
     Zeros stand for a shape that is not stated, and then the corners are in pixels.
     """
 
-    file: str
     shape: tuple[float, float]
     objects: list[Object]
 
@@ -189,9 +191,12 @@ def read_text(path: Path) -> str:
 
 def left_out(reason: str, images: Sequence[str]) -> list[str]:
     """A note on these images, if there are any."""
-    if not images:
-        return []
-    return [f"Left out, as {reason}: {counted(len(images), 'image')} ({some(images)})."]
+    return [f"Left out, as {reason}: {named(images)}."] if images else []
+
+
+def named(images: Sequence[str]) -> str:
+    """A phrase such as `5 images (a.jpg, b.jpg, c.jpg and 2 more)`."""
+    return f"{counted(len(images), 'image')} ({some(images)})"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -1,4 +1,4 @@
-"""What the names of folders say, and which image a name in a label file means."""
+"""What the names of folders say, which files hold labels, and which images these mean."""
 
 import os
 import posixpath
@@ -6,24 +6,35 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
-from regionsvm.data.changes import stamp_files
-from regionsvm.data.readers.listing import MAX_IMAGES, check_size, some
+from regionsvm.data.readers.listing import (
+    MAX_IMAGES,
+    Entry,
+    Listing,
+    Reading,
+    check_size,
+    some,
+    tabulate,
+)
 from regionsvm.data.walk import (
     IMAGE_SUFFIXES,
     files_in,
     find_files,
     find_images,
+    remembered,
+    stamp_files,
     subfolders,
     without_suffix,
 )
 from regionsvm.errors import UserError
+from regionsvm.files import digest
 
 MASK_NAMES = "class_names.txt"
 SPLIT_NAMES = {
@@ -41,6 +52,15 @@ _SPLITS = ("train", "val", "test")
 # Kaggle and COCO publish these beside the labels.
 _NOT_LABELS = re.compile(r"submission|^captions_|^person_keypoints_|^image_info_|^dataset-", re.I)
 _MASKS = re.compile(r"mask|truth|segment|trimap|label|annot|(?<![a-z])(gt|segs?)(?![a-z])", re.I)
+
+
+class LabelFile(NamedTuple):
+    """What one table or COCO file says. It has no entries if it holds no labels."""
+
+    entries: Sequence[Entry] = ()
+    classes: Sequence[str] = ()  # those that count even if no image has them
+    columns: Sequence[str] = ()  # those of a table that the labels came from
+    notes: Sequence[str] = ()
 
 
 def words_of(name: str) -> list[str]:
@@ -131,9 +151,34 @@ def label_files(path: Path, suffixes: Collection[str]) -> dict[Path, str]:
     return dict.fromkeys(files, "")
 
 
-def locate_images(
-    label_file: Path, root: Path, names: list[str], image_folder: str = ""
-) -> list[str]:
+def read_label_files(
+    path: Path,
+    suffixes: Collection[str],
+    parse: Callable[[Path, Reading, list[str]], LabelFile],
+    cache: Path,
+    reading: Reading,
+) -> Listing:
+    """Join the `label_files`. `parse` also gets the columns that earlier files had labels in."""
+    root = path if path.is_dir() else path.parent
+    entries, classes, notes = [], set[str](), []
+    columns: list[str] = []
+    for file, split in label_files(path, suffixes).items():
+        store = cache / f"labels-{digest(str(file), reading, columns)[:12]}.json"
+        read = partial(parse, file, reading, columns)
+        parsed = LabelFile(*remembered(store, file.parent, [file.name], read))
+        if not (rows := list(map(Entry._make, parsed.entries))):
+            notes.append(f"Left out, as it has no labels: {file.relative_to(root)}.")
+        files = _locate_images(file, root, [row.image for row in rows], reading.image_folder)
+        for (image, _, labels, own_split, group), found in zip(rows, files, strict=True):
+            image = name_in_split(image, split)
+            entries.append(Entry(image, found, labels, own_split or split, group))
+        classes.update(parsed.classes)
+        columns += parsed.columns
+        notes += parsed.notes
+    return tabulate(path, root, entries, dict.fromkeys(notes), classes)
+
+
+def _locate_images(label_file: Path, root: Path, names: list[str], image_folder: str) -> list[str]:
     """The images that a table or COCO file names, relative to `root`."""
     home = label_file.parent
     if image_folder:

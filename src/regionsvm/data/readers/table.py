@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from regionsvm.data.changes import remembered
 from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
 from regionsvm.data.readers.cells import (
     NoHeaderError,
@@ -31,11 +29,15 @@ from regionsvm.data.readers.listing import (
     left_out,
     number,
     some,
-    tabulate,
 )
-from regionsvm.data.readers.paths import label_files, locate_images, name_in_split, split_of
+from regionsvm.data.readers.paths import (
+    LabelFile,
+    label_files,
+    name_in_split,
+    read_label_files,
+    split_of,
+)
 from regionsvm.errors import UserError
-from regionsvm.files import digest
 
 SUFFIXES = (".csv", ".tsv")
 
@@ -61,34 +63,9 @@ _REMARKS = re.compile(
 )
 _UNCERTAIN = {"absent": NEGATIVE, "present": POSITIVE, "ignore": DIFFICULT}
 
-Labels = dict[str, int]
-
-
-class _Table(NamedTuple):
-    entries: list[Entry]
-    classes: list[str]  # those that have a column of their own
-    columns: list[str]  # those that the labels came from
-    notes: list[str]
-
 
 def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
-    root = path if path.is_dir() else path.parent
-    entries, classes, notes = [], [], []
-    columns: list[str] = []
-    for file, split in label_files(path, SUFFIXES).items():
-        if columns and not _has_labels(file, columns):
-            notes.append(f"Left out, as it has no labels: {file.name}.")
-            continue
-        table = _read_file(file, cache, reading)
-        rows = list(map(Entry._make, table.entries))
-        files = locate_images(file, root, [row.image for row in rows], reading.image_folder)
-        for (image, _, labels, own_split, group), found in zip(rows, files, strict=True):
-            image = name_in_split(image, split)
-            entries.append(Entry(image, found, labels, own_split or split, group))
-        classes += table.classes
-        columns += table.columns
-        notes += table.notes
-    return tabulate(path, root, entries, dict.fromkeys(notes), classes)
+    return read_label_files(path, SUFFIXES, _parse, cache, reading)
 
 
 def annotation_files(path: Path) -> list[Path]:
@@ -99,9 +76,8 @@ def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotatio
     """The boxes of a table that has one row per object, as TensorFlow's tools write it."""
     annotations: dict[str, Annotation] = {}
     for file, split in label_files(path, SUFFIXES).items():
-        if not _has_labels(file, list(_CORNERS)):
+        if not (sheet := _sheet_with(file, _CORNERS)):
             continue
-        sheet = read_sheet(file)
         columns = map(sheet.cells, (_LABELS, "height", "width", *_CORNERS))
         for row, (label, height, width, *box) in enumerate(zip(*columns, strict=True)):
             if not all(re.search(r"\d", cell) for cell in box):
@@ -113,27 +89,23 @@ def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotatio
                 raise UserError(f"{sheet.place(row)}: {error}") from error
             image = name_in_split(_image(sheet, row), split)
             shape = (1, 1) if max(corners) <= 1 else shape
-            objects = annotations.setdefault(image, Annotation(image, shape, [])).objects
+            objects = annotations.setdefault(image, Annotation(shape, [])).objects
             objects.append(Object("".join(names_in(label, "none")), False, corners))
     return annotations
 
 
-def _has_labels(file: Path, columns: list[str]) -> bool:
-    """Whether the header has any of these columns. A competition's test.csv has none."""
+def _sheet_with(file: Path, columns: Collection[str]) -> Sheet | None:
+    """The table, if it fills any of these columns. A competition's test.csv has no labels."""
     try:
         sheet = read_sheet(file)
     except NoHeaderError:
-        return False
-    return any(any(sheet.cells(key_of(name))) for name in columns)
+        return None
+    return sheet if any(any(sheet.cells(key_of(name))) for name in columns) else None
 
 
-def _read_file(file: Path, cache: Path, reading: Reading) -> _Table:
-    store = cache / f"labels-{digest(str(file), reading)[:12]}.json"
-    return _Table(*remembered(store, file.parent, [file.name], lambda: _parse(file, reading)))
-
-
-def _parse(path: Path, reading: Reading) -> _Table:
-    sheet = read_sheet(path)
+def _parse(path: Path, reading: Reading, earlier_columns: list[str]) -> LabelFile:
+    if not (sheet := _sheet_with(path, earlier_columns) if earlier_columns else read_sheet(path)):
+        return LabelFile()
     check_size(path, min(len(sheet.lines), 1), len(sheet.columns) - 1)
     missing = _missing_values(sheet, reading)
     split_column, splits = _splits(sheet, missing)
@@ -144,7 +116,7 @@ def _parse(path: Path, reading: Reading) -> _Table:
         raise UserError(f"{path}: no column holds labels. Add one that is called `labels`.")
     flags, lists = _label_columns(sheet, others, missing, reading)
 
-    labels: list[Labels] = [{} for _ in sheet.lines]
+    labels: list[dict[str, int]] = [{} for _ in sheet.lines]
     answers = {yes_or_no(cell) for column in flags for cell in set(sheet.columns[column])}
     for column in flags:
         name = class_name(column)
@@ -175,7 +147,7 @@ def _parse(path: Path, reading: Reading) -> _Table:
     if unused := [name for name in others if name not in used]:
         notes.append(f"Columns that were not used: {some(unused, 10)}.")
     rows = [entry for _, entry in entries.values()]
-    return _Table(rows, list(map(class_name, flags)), flags + lists, notes)
+    return LabelFile(rows, list(map(class_name, flags)), flags + lists, notes)
 
 
 def _missing_values(sheet: Sheet, reading: Reading) -> set[str]:
@@ -359,13 +331,9 @@ def _image(sheet: Sheet, row: int) -> str:
 def _merged(where: str, first: Entry, second: Entry, same_labels: bool) -> Entry:
     if same_labels and first.labels != second.labels:
         raise UserError(f"{where}: {first.image} has different labels")
-    for role, values in (
-        ("splits", {first.split, second.split}),
-        ("groups", {first.group, second.group}),
-    ):
-        if len(values - {""}) > 1:
-            raise UserError(f"{where}: {first.image} is in two {role}, {some(sorted(values))}")
+    for role in "split", "group":
+        if len(values := {getattr(first, role), getattr(second, role)} - {""}) > 1:
+            raise UserError(f"{where}: {first.image} is in two {role}s, {some(sorted(values))}")
     labels = {**first.labels, **second.labels}
-    return Entry(
-        first.image, first.file, labels, first.split or second.split, first.group or second.group
-    )
+    split, group = first.split or second.split, first.group or second.group
+    return first._replace(labels=labels, split=split, group=group)

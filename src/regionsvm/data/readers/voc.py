@@ -1,13 +1,13 @@
 """VOC trees: with a list for each class and split, or with XML files alone."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
-
-from regionsvm.data.changes import remembered
 from regionsvm.data.dataset import DIFFICULT, NEGATIVE, POSITIVE
 from regionsvm.data.readers.listing import (
     Annotation,
@@ -15,7 +15,6 @@ from regionsvm.data.readers.listing import (
     Listing,
     Object,
     Reading,
-    check_size,
     class_name,
     left_out,
     number,
@@ -25,7 +24,7 @@ from regionsvm.data.readers.listing import (
     tabulate,
 )
 from regionsvm.data.readers.paths import SPLIT_NAMES, find_photographs, match_names, split_above
-from regionsvm.data.walk import find_files, subfolders, without_suffix
+from regionsvm.data.walk import find_files, remembered, subfolders, without_suffix
 from regionsvm.errors import UserError
 
 _LABELS = {"1": POSITIVE, "+1": POSITIVE, "0": DIFFICULT, "-1": NEGATIVE}
@@ -43,9 +42,17 @@ def is_tree(root: Path) -> bool:
 
 def read_listing(root: Path, cache: Path, reading: Reading) -> Listing:
     files, lists = _photographs(root), _lists(root)
-    if any(name for name, _ in lists):
-        return _from_class_lists(root, lists, files)
-    return _from_xml(root, lists, files, cache)
+    pairs, notes = _pair(root, files), []
+    if classes := {name for name, _ in lists if name}:
+        entries = _from_class_lists(lists, files)
+        if spare := [name for name, file in pairs.items() if not file]:
+            notes.append(f"No image has the name of these XML files: {some(spare)}.")
+    else:
+        entries = _from_xml(root, lists, pairs, cache)
+    unused = sorted({*files} - {entry.file for entry in entries})
+    notes = [*left_out("no annotation or list names them", unused), *notes]
+    listing = tabulate(root, root, entries, notes, classes)
+    return replace(listing, protocol=bool(classes) and len({*listing.splits.tolist()}) == 3)
 
 
 def annotation_files(root: Path) -> list[str]:
@@ -56,45 +63,48 @@ def annotation_files(root: Path) -> list[str]:
 def read_annotations(
     root: Path, wanted: Collection[str], lenient: bool = False
 ) -> dict[str, Annotation]:
-    """The objects of at least the `wanted` files. If `lenient`, other XML is passed over."""
-    folder, files = _xml_folder(root), _photographs(root)
-    names = list(find_files(folder, {".xml"}))
-    own = match_names([name[:-4] for name in names], files)
-    due = {
-        name: read_xml(folder / name, lenient)
-        for name, found in zip(names, own, strict=True)
-        if len(found) != 1 or found[0] in wanted
-    }
-    stated = {name: due[name].file if name in due else "" for name in names}
-    return {file: due[name] for name, file in _pair(stated, files).items() if name in due}
+    """The objects of the `wanted` files. If `lenient`, other XML is passed over."""
+    folder, pairs = _xml_folder(root), _pair(root, _photographs(root)).items()
+    return {file: _annotation(folder / name, lenient) for name, file in pairs if file in wanted}
 
 
-def labels_by_file(root: Path, cache: Path, lenient: bool) -> dict[str, dict[str, int]]:
-    parsed = _parse_all(_xml_folder(root), cache, lenient)
-    pairs = _pair({name: stated for name, (stated, _) in parsed.items()}, _photographs(root))
-    return {file: parsed[name][1] for name, file in pairs.items()}
+def labels_by_file(root: Path, cache: Path) -> dict[str, dict[str, int]]:
+    """The labels of each image that has an XML file. Other XML is passed over."""
+    pairs = {name: file for name, file in _pair(root, _photographs(root)).items() if file}
+    return dict(zip(pairs.values(), _labels(root, list(pairs), cache, lenient=True), strict=True))
 
 
-def read_xml(path: Path, lenient: bool = False) -> Annotation:
+def _labels(root: Path, names: list[str], cache: Path, lenient: bool) -> list[dict[str, int]]:
+    def parse() -> list[dict[str, int]]:
+        return [_annotation(folder / name, lenient).labels() for name in names]
+
+    folder = _xml_folder(root)
+    return remembered(cache / "labels.json", folder, names, parse)
+
+
+def _parse(path: Path) -> ElementTree.Element:
     content = read_bytes(path)
-    if lenient and b"bndbox" not in content:
-        return Annotation("", (0, 0), [])
     try:
         root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise UserError(f"{path}: not valid XML ({error})") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag == "annotations":
+    return root
+
+
+def _annotation(path: Path, lenient: bool) -> Annotation:
+    if lenient and b"bndbox" not in read_bytes(path):
+        return Annotation((0, 0), [])
+    if (root := _parse(path)).tag == "annotations":
         raise UserError(f"{path}: CVAT's own XML is not read. Export as COCO or PASCAL VOC.")
     if root.tag != "annotation":
         raise UserError(f"{path}: not a VOC annotation, which starts with <annotation>")
     try:
         shape = number(_text(root, "size/height") or 0), number(_text(root, "size/width") or 0)
-        objects = [_object(element) for element in root.findall("object")]
+        return Annotation(shape, [_object(element) for element in root.findall("object")])
     except ValueError as error:
         raise UserError(f"{path}: {error}") from error
-    return Annotation(_text(root, "filename").replace("\\", "/"), shape, objects)
 
 
 def _object(element: ElementTree.Element) -> Object:
@@ -125,40 +135,36 @@ def _photographs(root: Path) -> list[str]:
     return find_photographs(root)
 
 
-def _parse_all(folder: Path, cache: Path, lenient: bool) -> dict[str, tuple[str, dict[str, int]]]:
-    """The stated image and the labels of each XML file."""
+def _pair(root: Path, files: list[str]) -> dict[str, str]:
+    """The image of each XML file, or "". Its name counts first, as `<filename>` is often stale."""
+    folder = _xml_folder(root)
+
+    def stated(name: str) -> str:
+        with suppress(UserError):  # A damaged file is reported once its objects are needed.
+            return _text(_parse(folder / name), "filename").replace("\\", "/")
+        return ""
+
     names = list(find_files(folder, {".xml"}))
-
-    def parse() -> dict[str, tuple[str, dict[str, int]]]:
-        annotations = ((name, read_xml(folder / name, lenient)) for name in names)
-        return {name: (annotation.file, annotation.labels()) for name, annotation in annotations}
-
-    return remembered(cache / "labels.json", folder, names, parse)
-
-
-def _pair(stated: dict[str, str], files: list[str]) -> dict[str, str]:
-    """The image of each XML file. Its own name counts first, as `<filename>` is often stale."""
-    pairs, lost = {}, []
-    own = match_names([name[:-4] for name in stated], files)
-    for name, found in zip(stated, own, strict=True):
-        if found:
-            pairs[name] = _one_of(name, found, stated[name])
-        elif stated[name]:
-            lost.append(name)
-    if lost:
-        free = sorted({*files} - {*pairs.values()})
-        paths = [posixpath.join(posixpath.dirname(name), stated[name]) for name in lost]
+    pairs = {
+        name: _one_of(name, found, stated(name) if len(found) > 1 else "")
+        for name, found in zip(names, match_names([n[:-4] for n in names], files), strict=True)
+    }
+    if free := sorted({*files} - {*pairs.values()}):
+        lost = {name: its for name in names if not pairs[name] and (its := stated(name))}
+        paths = [posixpath.join(posixpath.dirname(name), its) for name, its in lost.items()]
         for name, found in zip(lost, match_names(paths, free), strict=True):
-            if found:
-                pairs[name] = _one_of(name, found, stated[name])
+            pairs[name] = _one_of(name, found, lost[name])
     return pairs
 
 
 def _one_of(name: str, found: list[str], stated: str = "") -> str:
+    """The only file that was found, or else the only one with the stated name. "" if none was."""
+    if len(found) < 2:
+        return "".join(found)
     named = [file for file in found if posixpath.basename(file) == posixpath.basename(stated)]
-    if len(named or found) > 1:
+    if len(named) != 1:
         raise UserError(f"The image of {name} could be any of {some(found)}. Keep one of them.")
-    return (named or found)[0]
+    return named[0]
 
 
 def _lists(root: Path) -> Lists:
@@ -176,91 +182,49 @@ def _lists(root: Path) -> Lists:
     }
 
 
-def _assign(splits: dict[str, str], images: list[str], split: str, path: Path) -> None:
-    for image in images:
-        if splits.setdefault(image, SPLIT_NAMES[split]) != SPLIT_NAMES[split]:
-            if split == "trainval" and splits[image] == "val":
+def _assign(splits: dict[str, str], image: str, split: str, path: Path) -> None:
+    earlier = splits.setdefault(image, SPLIT_NAMES[split])
+    if earlier != SPLIT_NAMES[split] and (split, earlier) != ("trainval", "val"):
+        raise UserError(f"{path}: {image} is in the {earlier} split as well")
+
+
+def _from_class_lists(lists: Lists, files: list[str]) -> list[Entry]:
+    splits: dict[str, str] = {}
+    labels: dict[str, dict[str, int]] = defaultdict(dict)
+    for (name, split), path in lists.items():
+        for line, text in enumerate(read_text(path).splitlines() if name else (), 1):
+            if not (words := text.strip().rsplit(None, 1)):
                 continue
-            raise UserError(f"{path}: {image} is in the {splits[image]} split as well")
-
-
-def _class_list(path: Path) -> tuple[list[str], list[int]]:
-    images, labels = [], []
-    for line, text in enumerate(read_text(path).splitlines(), 1):
-        if words := text.rsplit(None, 1):
             if len(words) < 2 or words[1] not in _LABELS:
                 raise UserError(f"{path}, line {line}: expected an image, then 1, 0 or -1")
-            images.append(words[0].lstrip())
-            labels.append(_LABELS[words[1]])
-    return images, labels
+            image, label = words[0], _LABELS[words[1]]
+            _assign(splits, image, split, path)
+            # Some tools write one line per object, and any positive line makes the image positive.
+            if label != NEGATIVE:
+                labels[image][name] = max(label, labels[image].get(name, label))
+    return [
+        Entry(image, _one_of(image, found) or _missing(image), labels[image], splits[image])
+        for image, found in zip(splits, match_names(list(splits), files), strict=True)
+    ]
 
 
-def _from_class_lists(root: Path, lists: Lists, files: list[str]) -> Listing:
-    splits: dict[str, str] = {}
-    columns: list[tuple[str, list[str], list[int]]] = []
-    distinct: dict[str, list[str]] = {}
-    for (name, split), path in lists.items():
-        if name:
-            listed, values = _class_list(path)
-            if listed != distinct.get(split):  # Each class usually lists the same images.
-                distinct[split] = listed
-                _assign(splits, listed, split, path)
-            columns.append((name, distinct[split], values))
-    images, classes = sorted(splits), sorted({name for name, _, _ in columns})
-    check_size(root, len(images), len(classes))
-    row = {image: index for index, image in enumerate(images)}
-    labels = np.full((len(classes), len(images)), NEGATIVE, np.int8)
-    for name, listed, values in columns:
-        # Some tools write one line per object, and any positive line makes the image positive.
-        rows = np.array([row[image] for image in listed], int)
-        np.maximum.at(labels[classes.index(name)], rows, np.array(values, np.int8))
-    found = zip(images, match_names(images, files), strict=True)
-    used = [_one_of(image, its) if its else _missing(image) for image, its in found]
-    return Listing(
-        root,
-        classes=np.array(classes),
-        images=np.array(images),
-        files=np.array(used),
-        splits=np.array([splits[image] for image in images]),
-        groups=np.full(len(images), ""),
-        labels=np.ascontiguousarray(labels.T),
-        annotations=str(root),
-        protocol=len(set(splits.values())) == 3,
-        notes=(*_unused(files, used), *_without_image(root, files)),
-    )
-
-
-def _from_xml(root: Path, lists: Lists, files: list[str], cache: Path) -> Listing:
-    folder = _xml_folder(root)
-    parsed = _parse_all(folder, cache, lenient=False)
-    pairs = _pair({name: stated for name, (stated, _) in parsed.items()}, files)
+def _from_xml(root: Path, lists: Lists, pairs: dict[str, str], cache: Path) -> list[Entry]:
+    labels = _labels(root, list(pairs), cache, lenient=False)
     splits: dict[str, str] = {}
     for (_, split), path in lists.items():
-        lines = [line.strip().replace("\\", "/") for line in read_text(path).splitlines()]
-        _assign(splits, [without_suffix(line) for line in lines if line], split, path)
-    images = [name[: -len(".xml")] for name in parsed]
-    given = {}
+        for line in filter(None, map(str.strip, read_text(path).splitlines())):
+            _assign(splits, without_suffix(line.replace("\\", "/")), split, path)
+    images, given = [name[: -len(".xml")] for name in pairs], {}
     for listed, found in zip(splits, match_names(list(splits), images), strict=True):
         if len(found) != 1:
-            raise UserError(f"{folder}: no XML file for {listed}, listed in ImageSets/Main")
+            raise UserError(f"{root}: no XML file for {listed}, listed in ImageSets/Main")
         given[found[0]] = splits[listed]
-    entries = []
-    for image, (name, (_, labels)) in zip(images, parsed.items(), strict=True):
-        file = pairs.get(name) or _missing(image)
-        entries.append(Entry(image, file, labels, given.get(image) or split_above(file)))
-    return tabulate(root, root, entries, _unused(files, pairs.values()))
+    return [
+        Entry(image, file or _missing(image), its, given.get(image) or split_above(file or image))
+        for image, file, its in zip(images, pairs.values(), labels, strict=True)
+    ]
 
 
 def _missing(image: str) -> str:
     """The name under which an image without a file is reported."""
-    return f"{without_suffix(image)}.jpg" if image == without_suffix(image) else image
-
-
-def _unused(files: list[str], used: Collection[str]) -> list[str]:
-    return left_out("no annotation or list names them", sorted({*files} - {*used}))
-
-
-def _without_image(root: Path, files: list[str]) -> Iterator[str]:
-    names = [name[:-4] for name in find_files(_xml_folder(root), {".xml"})]
-    if spare := [n for n, found in zip(names, match_names(names, files), strict=True) if not found]:
-        yield f"No image has the name of these XML files: {some(spare)}."
+    return f"{image}.jpg" if image == without_suffix(image) else image

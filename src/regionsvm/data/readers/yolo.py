@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from regionsvm.data.changes import remembered
 from regionsvm.data.readers.listing import (
     Annotation,
     Entry,
@@ -30,7 +29,7 @@ from regionsvm.data.readers.paths import (
     split_of,
     split_within,
 )
-from regionsvm.data.walk import files_in, find_files, subfolders
+from regionsvm.data.walk import files_in, find_files, remembered, subfolders
 from regionsvm.errors import UserError
 
 CONFIG_SUFFIXES = (".yaml", ".yml")
@@ -64,11 +63,12 @@ def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
     labels = remembered(cache / "labels.json", root, sources, parse)
     splits = dict(reversed(list(_listed_splits(root, config, files))))
     # An image without a text file shows no object, unless nothing in its folder has labels.
-    groups = {file: splits.get(file) or split_above(file, split_within) for file in files}
     labelled = {file.rpartition("/")[0] for file in labels}
     entries, loose = [], []
-    for file, split in groups.items():
-        if file.rpartition("/")[0] in labelled or _in_folder_without_class(file, reading):
+    for file in files:
+        folder = file.rpartition("/")[0]
+        if folder in labelled or any(map(reading.means_no_class, folder.split("/"))):
+            split = splits.get(file) or split_above(file, split_within)
             entries.append(Entry(file, file, labels.get(file, {}), split))
         else:
             loose.append(file)
@@ -88,14 +88,10 @@ def read_annotations(path: Path, wanted: Collection[str]) -> dict[str, Annotatio
     root, config = _open(path)
     names, has_keypoints = _class_names(root, config), "kpt_shape" in config
     return {
-        file: Annotation(file, _FRACTIONS, _objects(root / name, names, has_keypoints))
+        file: Annotation(_FRACTIONS, _objects(root / name, names, has_keypoints))
         for file, name in _pair(root, find_photographs(root))[0].items()
         if file in wanted
     }
-
-
-def _in_folder_without_class(file: str, reading: Reading) -> bool:
-    return any(map(reading.means_no_class, file.split("/")[:-1]))
 
 
 def _configs(root: Path) -> list[Path]:

@@ -167,7 +167,7 @@ def test_a_competition_s_folder(tmp_path):
     write(root / "train.csv", "id,site,label\n1,x,cat")
     write(root / "test.csv", "id,site\n1,x")
     assert summary(listed(root)) == {"train_images/1.jpg": "train cat"}
-    write(root / "test.csv", "id,site,label\n1,x,dog")
+    write(root / "test.csv", "id,site,class\n1,x,dog")
     assert summary(listed(root))["test_images/1.jpg"] == "test dog"
 
 

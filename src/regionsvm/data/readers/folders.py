@@ -213,11 +213,11 @@ def _classes_within_splits(root: Path, tree: Tree, splits: dict[str, str]) -> Pl
         ):
             path, branch = f"{path}/{names[0]}", branch[names[0]]
         folders[path] = splits[top], names
-    known = {name for _, names in folders.values() if len(names) > 1 for name in names}
+    known = {name.lower() for _, names in folders.values() if len(names) > 1 for name in names}
     return {
         f"{path}/{name}": (class_name(name), split)
         for path, (split, names) in folders.items()
         for name in names
         # Unlabelled images are often put in one folder, such as test/unknown/.
-        if name in known or split in ("train", "")
+        if name.lower() in known or split in ("train", "")
     }

@@ -165,7 +165,7 @@ def _without_unlabelled(listing: Listing) -> Listing:
     """Roboflow marks the images that nobody has labelled with a class `Unlabeled`."""
     marks = np.isin([name.lower() for name in listing.classes], ("unlabeled", "unlabelled"))
     positive = listing.labels > 0
-    unlabelled = positive[:, marks].any(axis=1) & ~positive[:, ~marks].any(axis=1)
+    unlabelled = np.asarray(positive[:, marks].any(axis=1) & ~positive[:, ~marks].any(axis=1))
     notes = left_out("they are marked as unlabelled", listing.images[unlabelled].tolist())
     return _with_classes(listing[~unlabelled], ~marks, notes)
 

@@ -104,7 +104,8 @@ def _sheet_with(file: Path, columns: Collection[str]) -> Sheet | None:
 
 
 def _parse(path: Path, reading: Reading, earlier_columns: list[str]) -> LabelFile:
-    if not (sheet := _sheet_with(path, earlier_columns) if earlier_columns else read_sheet(path)):
+    expected = [*earlier_columns, *_LABELS.split()]
+    if not (sheet := _sheet_with(path, expected) if earlier_columns else read_sheet(path)):
         return LabelFile()
     check_size(path, min(len(sheet.lines), 1), len(sheet.columns) - 1)
     missing = _missing_values(sheet, reading)

@@ -141,12 +141,15 @@ experiments:
   dinov2_tiles:
     extends: dinov2
     max_side: 1200 # the time grows with the square of this
-    regions: {kind: grid, rows: 32, columns: 32}
+    regions: {kind: cells, size: 14} # one for each token
     descriptor: {kind: dinov2, tile: 280}
+    coder: {kind: nearest}
     models:
       rblsvm: null
-      top_k: {intercept_scaling: 0.001, grid: {C: [100000, 1000000], top: [2, 5]}}
+      top_k: null
       discriminant: null
+      matched_filter: {kind: matched_filter, grid: {top: [4]}}
+    combine: [matched_filter, bow_svm]
     segmenter: null # masks are the regions
 
   # Khan's bags of subimages.

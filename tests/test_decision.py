@@ -14,6 +14,7 @@ from regionsvm.evaluation.decision import Decision, fit_decision, kind_of_labels
 from regionsvm.evaluation.precision import choose_threshold
 from regionsvm.files import read_json
 from regionsvm.models.discriminant import DiscriminantLearner
+from regionsvm.models.matched_filter import MatchedFilterLearner
 from regionsvm.models.top_k import TopKLearner
 
 
@@ -113,6 +114,18 @@ def test_top_k_scores_its_best_set_and_reaches_a_local_minimum():
 
     ours = np.append(weights, bias + centre @ weights)
     assert objective(ours) < 1.001 * minimize(objective, ours, method="Nelder-Mead").fun
+
+
+def test_the_matched_filter_finds_two_instances_among_five_hundred():
+    random, signs = np.random.default_rng(0), signs_of(np.arange(60) % 2, 1)
+    instances = random.normal(size=(60, 500, 8)).astype(np.float32)
+    instances[signs[:, 0] > 0, 7:9, 0] += 6
+    instances[:, 30, 1:] *= 4  # Every bag has a rare instance that means nothing.
+    mixed = instances @ (random.normal(size=(8, 8)) * np.logspace(0, 0.5, 8)).astype(np.float32)
+    bags, learner = Bags.from_list(mixed), MatchedFilterLearner(top=2, shrinkage=1e-4)
+    found = learner.predict(learner.fit(bags[:40], signs[:40], {}), bags[40:])
+    assert (np.sign(found.scores) == signs[40:]).all()
+    assert set(found.evidence.reshape(20, 500).argmax(axis=1)[signs[40:, 0] > 0]) == {7, 8}
 
 
 def test_the_workflow_extends_a_grid_and_saves_the_combination_that_it_scored(resumed):

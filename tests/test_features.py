@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 from regionsvm.features.backbone import Backbone
 from regionsvm.features.dense_sift import DenseSift
 from regionsvm.features.fisher import Fisher
-from regionsvm.features.mean import Mean
+from regionsvm.features.mean import Mean, Nearest
 from regionsvm.features.normalisation import Chi2Map, RbfMap, RegionRoot, SharedRoot
 from regionsvm.features.patches import Patches, lattice
 from regionsvm.features.sift import Sift, sift_at
 from regionsvm.features.words import Words, k_means, nearest
 from regionsvm.records import Records, pack_features
-from regionsvm.regions.geometry import Grid, Partition, Windows
+from regionsvm.regions.geometry import Cells, Grid, Partition, Windows
 from regionsvm.regions.pictures import colour_graph
 
 PHOTOGRAPH = np.ascontiguousarray(data.chelsea()[:296, :448])
@@ -209,6 +209,6 @@ def test_tiles_cover_each_place_once_and_pool_where_they_lie(shape):
     image = np.rint(255 * np.dstack([x, y, np.ones(shape)])).astype(np.uint8)
     patches = Pixels("none", tile=280).describe(image)
     np.testing.assert_allclose(patches.descriptors[:, :2] / 255, patches.points, atol=0.01)
-    regions, _ = Mean().pool({}, patches, Grid(2, 2).divide(image))
-    np.testing.assert_allclose(regions[:, 2], 255 / 4, rtol=0.05)
-    np.testing.assert_allclose(regions[:, :2] / regions[:, 2:], lattice(2, 2), atol=0.02)
+    regions, _ = Nearest().pool({}, patches, cells := Cells(14).divide(image))
+    assert len(cells) == round(shape[0] / 14) * round(shape[1] / 14)
+    np.testing.assert_allclose(regions[:, :2] / 255, cells.centres(), atol=0.04)

@@ -12,6 +12,7 @@ CODERS = {
     "words": "regionsvm.features.words:Words",
     "fisher": "regionsvm.features.fisher:Fisher",
     "mean": "regionsvm.features.mean:Mean",
+    "nearest": "regionsvm.features.mean:Nearest",
 }
 NORMALISATIONS = {
     "region_root": "regionsvm.features.normalisation:RegionRoot",

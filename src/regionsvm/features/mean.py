@@ -1,4 +1,4 @@
-"""Average pooling, for descriptors that need no vocabulary."""
+"""Pooling, for descriptors that need no vocabulary."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ from regionsvm.features.patches import Patches, lattice
 from regionsvm.regions.geometry import Geometry
 
 _SIDE = 60
-_MOST_PROBED = 4500
 _PROBES = lattice(_SIDE, _SIDE)
 
 
@@ -25,11 +24,6 @@ class Mean:
         count, length = patches.descriptors.shape
         if not count:
             return np.zeros((len(geometry), length)), np.zeros(length)
-        if count > _MOST_PROBED:  # The probes would miss some, and each covers about the same area.
-            regions, members = geometry.members(patches.points)
-            sums = np.zeros((len(geometry), length), np.float32)
-            np.add.at(sums, regions, patches.descriptors[members].astype(np.float32))
-            return sums / count, patches.descriptors.mean(axis=0, dtype=np.float32)
         used, owners = np.unique(_nearest_patches(patches.points), return_inverse=True)
         regions, probes = geometry.members(_PROBES)
         areas = np.bincount(regions * len(used) + owners[probes], None, len(geometry) * len(used))
@@ -38,6 +32,19 @@ class Mean:
         # Double precision sums tokens exactly, so the order that BLAS chooses cannot matter.
         sums = (areas @ patches.descriptors[used].astype(float) / len(_PROBES)).astype(np.float32)
         return sums[:-1], sums[-1]
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """Each region takes the descriptor that is nearest to its centre, so nothing is diluted."""
+
+    def pool(
+        self, vocabulary: dict[str, np.ndarray], patches: Patches, geometry: Geometry
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.spatial import KDTree
+
+        regions = patches.descriptors[KDTree(patches.points).query(geometry.centres())[1]]
+        return regions, regions.mean(axis=0, dtype=np.float32)
 
 
 def _nearest_patches(points: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ MODELS = {
     "instance_svm": "regionsvm.models.linear_svm:InstanceLearner",
     "witness_svm": "regionsvm.models.linear_svm:WitnessLearner",
     "top_k": "regionsvm.models.top_k:TopKLearner",
+    "matched_filter": "regionsvm.models.matched_filter:MatchedFilterLearner",
     "discriminant": "regionsvm.models.discriminant:DiscriminantLearner",
     "latent_svm": "regionsvm.models.latent_svm:LatentLearner",
     "citation_knn": "regionsvm.models.citation_knn:CitationKnnLearner",

@@ -148,3 +148,20 @@ def _cell_centres(rows: int, columns: int) -> np.ndarray:
 def lattice(rows: int, columns: int) -> np.ndarray:
     """Centres of a regular grid's cells, row by row, as `Patches.points`."""
     return _cell_centres(rows, columns).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A grid whose cells have a fixed size, so that a larger image has more of them.
+
+    Parameters
+    ----------
+    size : int
+        About the side of a cell, in pixels. Cells grow where a side would have more than 180.
+    """
+
+    size: Annotated[int, Interval(ge=4, le=4000)] = 14
+
+    def divide(self, image: np.ndarray) -> Partition:
+        rows, columns = (min(max(round(side / self.size), 1), 180) for side in image.shape[:2])
+        return Partition(np.arange(rows * columns, dtype=np.int16).reshape(rows, columns))

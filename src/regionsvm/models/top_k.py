@@ -31,8 +31,7 @@ class TopKLearner(LinearLearner):
     top : int
         The number of instances that make up a bag's score, or all of a smaller bag.
     rounds : int
-        The greatest number of fits after the first, which is to the bags' means. Training stops
-        sooner when a round gains less than `tol`.
+        The number of fits after the first, which is to the bags' means.
     """
 
     top: Annotated[int, Interval(ge=1, le=100_000)] = 3
@@ -79,9 +78,6 @@ class TopKLearner(LinearLearner):
             products = model.score(bags.features, bags.rows)
             shares = _shares(products, offsets, self.top)
             scores = np.add.reduceat(products * shares, offsets[:-1])
-            value = np.square(model.weights).sum() / 2 + objective.total_loss(signs, scores)
-            if history and abs(value - history[-1][0]) <= objective.tol * value:
-                break
             new = (signs > 0) | (scores > -1) | (used == 0)
             used = np.where(signs > 0, 1, used + new)
             places = (np.arange(count) * self.rounds + used - 1)[new]

@@ -1,9 +1,12 @@
 import shutil
 from importlib.metadata import version
 
+import numpy as np
 import pytest
-from project import ROOT, draw
+from PIL import Image
+from project import CLASSES, ROOT, draw
 
+from regionsvm import Classifier
 from regionsvm.cli import main
 from regionsvm.cli.snakemake import _Display
 from regionsvm.figures.text import read_csv
@@ -59,6 +62,22 @@ def test_evaluate_matches_classes_by_name_and_reports_what_it_cannot_know(tmp_pa
     assert [row["class"] for row in read_csv(table) if row["ap"]] == [known]
     write_csv(labels, rows[0], rows[2:3])
     assert main(words) == 1 and "Its own are" in capsys.readouterr().err
+
+
+def test_evaluate_takes_one_class_folder_and_scores_its_true_masks(tmp_path, capsys):
+    model = ROOT / "tests" / "released_models" / "format2.model"
+    classifier = Classifier(model)
+    name = CLASSES[1]
+    for folder in ("new", "new-truth"):
+        (tmp_path / folder / name).mkdir(parents=True)
+    draw(image := tmp_path / "new" / name / "a.png", 0, [0, 1])
+    Image.new("L", (96, 96), 1).save(tmp_path / "new-truth" / name / "a.png")
+    words = ["evaluate", model, tmp_path / "new", "--results", tmp_path / "out", "--cores", 1]
+    assert main(list(map(str, words))) == 0 and "too few" in capsys.readouterr().out
+    (table,) = tmp_path.glob("out/*/*/segmentation.csv")
+    share = np.mean(classifier.predict(image).labels() == 1 + classifier.classes.index(name))
+    row = next(row for row in read_csv(table) if row["class"] == name)
+    assert float(row["iou"]) == pytest.approx(100 * share) != 0
 
 
 def test_the_time_left_follows_the_jobs_of_the_rule_at_work():

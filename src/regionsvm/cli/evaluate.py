@@ -17,16 +17,26 @@ from rich.progress import track
 
 from regionsvm.classifier import Result
 from regionsvm.cli.predict import BATCH, _Job
-from regionsvm.data.dataset import NEGATIVE, Boxes, Dataset
+from regionsvm.data.dataset import NEGATIVE, POSITIVE, Boxes, Dataset
 from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.prepare import INDEX, _share_labels, locate
+from regionsvm.data.readers.folders import class_folders
 from regionsvm.data.readers.layouts import read_listing, recognise
-from regionsvm.data.readers.listing import Listing, Reading, counted, some
+from regionsvm.data.readers.listing import (
+    Entry,
+    Listing,
+    Reading,
+    class_name,
+    counted,
+    some,
+    tabulate,
+)
+from regionsvm.data.readers.paths import find_photographs
 from regionsvm.data.results_folder import printable, report_unreadable
 from regionsvm.data.scan import scan_images
 from regionsvm.data.truth import read_boxes, read_mask
 from regionsvm.errors import UserError
-from regionsvm.evaluation.masks import Shard, tally_shard
+from regionsvm.evaluation.masks import Shard, Tally, tally_shard
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
 from regionsvm.figures.text import safe_name
 from regionsvm.files import content_hash, digest
@@ -47,28 +57,23 @@ class _Case(NamedTuple):
 
 
 def evaluate(options: Namespace) -> int:
-    started, scorer = time.perf_counter(), _Scorer(options)
+    started = time.perf_counter()
     settings = resolve(
         workflow_folder() / "config.yaml", read_yaml(options.settings) if options.settings else {}
     )
-    classifier, source = scorer.classifier, Path(options.data).expanduser().absolute()
+    classifier, source = _Job(options).classifier, Path(options.data).expanduser().absolute()
     home = locate(str(source), Path(options.results or settings.top.results).expanduser())
     skip = options.skip_unreadable or settings.top.skip_unreadable
     test, warnings = _read(source, home, settings.reading, skip, classifier.file)
     print(*map(printable, [f"{counted(len(test), 'image')} in {test.root}", *test.notes]), sep="\n")
 
-    cases, console = _cases(test), Console(stderr=True)
-    batches = (cases[start : start + BATCH] for start in range(0, len(cases), BATCH))
-    with closing(map_in_workers(_Scorer(options), batches, options.cores, _lost)) as outcomes:
-        shown = track(outcomes, "Scoring", len(cases), console=console, transient=True)
-        scores, tallies = zip(*shown, strict=True)
-
+    scores, tallies = _score(test, options)
     decision = classifier.file.decision
     if not decision.offsets and (test.labels >= 0).sum(axis=1).max() <= 1:
         decision = replace(decision, labels="one_or_none")  # Format 1 does not say.
-    fitted = ModelOutcome(Prediction(np.array(scores)), {}, math.nan, decision, [])
+    fitted = ModelOutcome(Prediction(scores), {}, math.nan, decision, [])
     outcome = Outcome(printable(options.model.name), test, {_MODEL: fitted}, np.zeros(1, int), [])
-    if tallies[0] is not None:
+    if tallies is not None:
         predicted = lru_cache(64)(lambda row: classifier.predict(test.path(row)))
         numbers = np.arange(len(test.classes))
         outcome = replace(outcome, segment=lambda row, k: _segment(predicted(row), numbers == k))
@@ -78,8 +83,8 @@ def evaluate(options: Namespace) -> int:
     # Other models or other labels get another folder, so an earlier result is never lost.
     key = digest(content_hash(options.model.read_bytes()), test.images, test.hashes, test.labels)
     folder = home / f"evaluation-{safe_name(options.model.stem)}-{key[:8]}"
-    with console.status("Drawing the report"):
-        _write(folder, outcome, list(filter(None, tallies)), warnings, cost)
+    with Console(stderr=True).status("Drawing the report"):
+        _write(folder, outcome, tallies or {}, warnings, cost)
     print(f"\n{(folder / 'headline.txt').read_text('utf-8')}")
     print(f"Tables and scores:  {folder}\nReport:  {folder / 'report.html'}")
     return 0
@@ -92,7 +97,11 @@ def _read(
     # A name such as `good` is a class after all if the model has it.
     no_class = {_folded(str(name)) for name in reading.no_class} - {*map(_folded, model.classes)}
     reading = replace(reading, no_class=tuple(sorted(no_class)))
-    listing = read_listing(recognise(source), home / INDEX, reading)
+    found = recognise(source)
+    if found.layout == "folders" and not class_folders(found.path):
+        listing = _by_nearest_folder(found.path, {*map(_folded, model.classes), *no_class})
+    else:
+        listing = read_listing(found, home / INDEX, reading)
     scan, problems = scan_images(listing.root, listing.files, home / INDEX / "images.npz", True)
     warnings = report_unreadable(listing, problems, skip, home)
     listing, scan = listing[scan.hashes != ""], scan[scan.hashes != ""]
@@ -128,6 +137,16 @@ def _read(
     return test, [*warnings, *unmatched]
 
 
+def _by_nearest_folder(root: Path, known: set[str]) -> Listing:
+    """One class folder is too few to be recognised as such, but the model knows its name."""
+    entries = []
+    for file in find_photographs(root):
+        names = [class_name(name) for name in reversed([root.name, *file.split("/")[:-1]])]
+        name = next((name for name in names if _folded(name) in known), names[0])
+        entries.append(Entry(file, file, {name: POSITIVE}))
+    return tabulate(root, root, entries, [])
+
+
 def _matched(
     listing: Listing, reading: Reading, model: ModelFile
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -157,6 +176,20 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def _score(test: Dataset, options: Namespace) -> tuple[np.ndarray, Shard | None]:
+    """All scores, and the counts of the masks, which are None for a model without masks."""
+    cases, scores = _cases(test), np.empty(test.labels.shape)
+    batches = (cases[start : start + BATCH] for start in range(0, len(cases), BATCH))
+    totals: dict[str, Tally] = defaultdict(lambda: Tally.empty(len(test.classes)))
+    with closing(map_in_workers(_Scorer(options), batches, options.cores, _lost)) as outcomes:
+        shown = track(outcomes, "Scoring", len(cases), console=Console(stderr=True), transient=True)
+        for row, (own, counts) in enumerate(shown):
+            scores[row] = own
+            for method, stored in (counts or {}).items():
+                totals[method].add_json(stored)
+    return scores, None if counts is None else {name: t.as_json() for name, t in totals.items()}
+
+
 def _cases(test: Dataset) -> list[_Case]:
     boxes, numbers = read_boxes(test), defaultdict(list)
     for number, image in enumerate(boxes.images.tolist() if boxes else ()):
@@ -171,7 +204,7 @@ def _cases(test: Dataset) -> list[_Case]:
 
 
 class _Scorer(_Job):
-    """Gives each image's scores, and the counts of its masks, which are None without masks."""
+    """A worker's part of `_score`."""
 
     def __call__(self, batch: list[_Case]) -> list[tuple[np.ndarray, Shard | None]]:  # type: ignore[override]
         results = self.classifier.predict_batch([case.image.path(0) for case in batch])
@@ -202,9 +235,7 @@ def _lost(case: _Case) -> tuple[np.ndarray, None]:
     raise UserError(f"{case.image.path(0)}: its worker was killed, probably for lack of memory")
 
 
-def _write(
-    folder: Path, outcome: Outcome, tallies: list[Shard], warnings: list[str], cost: str
-) -> None:
+def _write(folder: Path, outcome: Outcome, tallies: Shard, warnings: list[str], cost: str) -> None:
     from regionsvm.figures.headline import write_headline
     from regionsvm.figures.report import write_report
     from regionsvm.figures.segmentation import write_segmentation
@@ -218,7 +249,7 @@ def _write(
         write_table1(outcome, _RESAMPLES, 0, **files, latex=folder / "table1.tex")
         estimate = read_estimates(files["uncertainty"])[_MODEL, ""]
     names = outcome.experiment, test.classes.tolist(), test.origin
-    write_segmentation(tallies, *names, csv=masks, markdown=masks.with_suffix(".md"))
+    write_segmentation([tallies], *names, csv=masks, markdown=masks.with_suffix(".md"))
     files = {"accuracies": folder / "accuracy.csv", "confusions": folder / "confusion.csv"}
     headline = write_headline(
         outcome, _MODEL, estimate, warnings, text=folder / "headline.txt", **files

@@ -86,7 +86,7 @@ def write_headline(
     verdict = _VERDICTS[beats_chance(test.labels, values, counts is not None)]
     headline = Headline(
         list(filter(None, [verdict, *warnings, caveat(test.origin)])),
-        _ranking(estimate, len(test)) if counts is None else _answering(counts),
+        _ranking(estimate, test.labels, fitted.margins) if counts is None else _answering(counts),
         [*classes[:-1], NO_CLASS],
         counts,
     )
@@ -106,13 +106,16 @@ def _answering(counts: np.ndarray) -> list[str]:
     ]
 
 
-def _ranking(estimate: Estimate | None, images: int) -> list[str]:
+def _ranking(estimate: Estimate | None, labels: np.ndarray, margins: np.ndarray) -> list[str]:
+    right = np.where(margins > 0, labels >= 0, labels <= 0).all(axis=1).sum()
+    exactly = f"The model finds exactly the labelled classes in {right:,} of the images."
     if estimate is None:
-        return ["No test image has any of the model's classes, so there is no mAP."]
+        return ["No test image has any of the model's classes, so there is no mAP.", exactly]
     return [
         f"mAP {estimate.map:.1f} (95% interval {estimate.low:.1f} to {estimate.high:.1f}) "
-        f"on {images:,} test images.",
+        f"on {len(labels):,} test images.",
         "This mean average precision is 100 if each class's images all score above the others.",
+        exactly,
     ]
 
 

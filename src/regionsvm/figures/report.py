@@ -51,9 +51,9 @@ h3 { font-size: 1em; margin: .5em 0 }
 aside { margin: .6em 0; padding: .6em .9em; background: #fff3d6; border-left: 4px solid #d55e00 }
 strong { font-size: 1.2em }
 div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .9em }
-th, td { padding: .25em .55em; border-bottom: 1px solid #ddd; text-align: right }
-tr > :first-child { text-align: left; position: sticky; left: 0; background: #fff; max-width: 40vw }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: min(.9em, 3.2vw) }
+th, td { padding: .25em .5em; border-bottom: 1px solid #ddd; text-align: right; max-width: 24vw }
+tr > :first-child { text-align: left; position: sticky; left: 0; background: #fff; max-width: 34vw }
 section { display: grid; gap: .8em; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)) }
 figure { margin: 0; font-size: .8em; line-height: 1.3; overflow-wrap: anywhere }
 figure img { width: 100%; aspect-ratio: 1; object-fit: contain; background: #f3f3f3 }

@@ -21,7 +21,7 @@ from regionsvm.data.dataset import NEGATIVE, POSITIVE, Boxes, Dataset
 from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.prepare import INDEX, _share_labels, locate
 from regionsvm.data.readers.folders import class_folders
-from regionsvm.data.readers.layouts import read_listing, recognise
+from regionsvm.data.readers.layouts import Source, read_listing, recognise
 from regionsvm.data.readers.listing import (
     Entry,
     Listing,
@@ -97,11 +97,8 @@ def _read(
     # A name such as `good` is a class after all if the model has it.
     no_class = {_folded(str(name)) for name in reading.no_class} - {*map(_folded, model.classes)}
     reading = replace(reading, no_class=tuple(sorted(no_class)))
-    found = recognise(source)
-    if found.layout == "folders" and not class_folders(found.path):
-        listing = _by_nearest_folder(found.path, {*map(_folded, model.classes), *no_class})
-    else:
-        listing = read_listing(found, home / INDEX, reading)
+    found, known = recognise(source), {*map(_folded, model.classes), *no_class}
+    listing = _one_class_folder(found, known) or read_listing(found, home / INDEX, reading)
     scan, problems = scan_images(listing.root, listing.files, home / INDEX / "images.npz", True)
     warnings = report_unreadable(listing, problems, skip, home)
     listing, scan = listing[scan.hashes != ""], scan[scan.hashes != ""]
@@ -137,12 +134,15 @@ def _read(
     return test, [*warnings, *unmatched]
 
 
-def _by_nearest_folder(root: Path, known: set[str]) -> Listing:
+def _one_class_folder(source: Source, known: set[str]) -> Listing | None:
     """One class folder is too few to be recognised as such, but the model knows its name."""
+    if source.layout != "folders" or class_folders(root := source.path):
+        return None
     entries = []
     for file in find_photographs(root):
-        names = [class_name(name) for name in reversed([root.name, *file.split("/")[:-1]])]
-        name = next((name for name in names if _folded(name) in known), names[0])
+        names = map(class_name, reversed([root.name, *file.split("/")[:-1]]))
+        if not (name := next((name for name in names if _folded(name) in known), "")):
+            return None
         entries.append(Entry(file, file, {name: POSITIVE}))
     return tabulate(root, root, entries, [])
 

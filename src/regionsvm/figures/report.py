@@ -116,7 +116,7 @@ def write_report(
     if mask_scores:
         parts += _mask_scores(mask_scores)
     parts += _part("Cost", " ".join(cost))
-    _write(page, f"Report on {outcome.experiment}, tested on {test.root.name}", parts)
+    _write(page, f"Report on {outcome.experiment}", parts)
 
 
 def _classes(outcome: Outcome, model: str) -> Iterator[str]:

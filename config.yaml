@@ -24,6 +24,9 @@ decision: # how scores become the classes that are present
   recall: null # a share such as 0.95, to set the thresholds for that recall on held-out images
   precision: null # or for that precision
 
+# Whether `train` describes large images in tiles: auto, off, or their longer side in pixels.
+tiling: auto
+
 # An experiment changes a few settings of `paper`, or of the one that it `extends`. A model's `grid`
 # is searched on held-out images. docs/settings.md lists every option.
 experiments:

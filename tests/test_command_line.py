@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -10,9 +11,10 @@ from regionsvm import Classifier
 from regionsvm.cli import main
 from regionsvm.cli.snakemake import _Display
 from regionsvm.figures.text import read_csv
-from regionsvm.files import write_csv
+from regionsvm.files import write_csv, write_text
 from regionsvm.model_file import ModelFile
 from regionsvm.records import load_arrays
+from regionsvm.stages.run import Run
 
 
 @pytest.fixture
@@ -95,6 +97,36 @@ def test_version(capsys):
     with pytest.raises(SystemExit):
         main(["--version"])
     assert capsys.readouterr().out == f"regionsvm {version('regionsvm')}\n"
+
+
+def test_train_tells_the_cost_of_tiles_and_keeps_those_that_pay(
+    project, monkeypatch, capsys
+):
+    """The workflow is replaced by its outcome, as the tiles would take minutes."""
+    maps, tried = {500: 55, 1200: 90, 2400: 90.5}, []
+
+    def work(changes, options, quiet=False):
+        run = Run(changes, lambda: "look", str)
+        run.dataset = replace(run.dataset, shapes=np.tile([1800, 2400], (48, 1)))
+        tried.append(side := run.settings.experiments[run.top.run[0]].max_side)
+        folder = run.folder / run.top.run[0]
+        write_text(folder / "uncertainty.csv", f"model,baseline,val_map\ncombined,,{maps[side]}\n")
+        for name in ("model.npz", "report.html", "headline.txt"):
+            write_text(folder / name, str(side))
+        return run
+
+    monkeypatch.setattr("regionsvm.cli.train.work", work)
+    words = ["train", str(project.data), "--results", str(project.results), "--output"]
+    for tiling, sides, kept in (
+        ("auto", [500, 1200, 2400], 1200),
+        ("off", [500], 500),
+        (900, [900], 900),
+    ):
+        tried.clear()
+        maps[900], model = 60, project.folder / f"{tiling}.npz"
+        assert main([*words, str(model), "--tiling", str(tiling)]) == 0
+        assert tried == sides and model.read_text() == str(kept)
+    assert "Tiles at 1200 px take 20 times the work" in capsys.readouterr().out
 
 
 def test_train_does_not_overwrite_what_is_not_a_model(project, capsys):

@@ -98,6 +98,7 @@ class Settings(_Section):
     labels: dict[str, Any]
     splitting: Splitting
     decision: Deciding
+    tiling: Literal["auto", "off", False] | Annotated[int, Field(ge=280, le=2520)]
     sampling: Sampling
     classic: Classic
     experiments: dict[Name, dict[str, Any]]

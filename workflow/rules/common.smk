@@ -90,8 +90,8 @@ def planned(function):
 def outputs_of(rule, output=0, **chosen):
     """What another rule writes for this job. The two share the wildcards that are not `chosen`.
 
-    `output` names one of its outputs, and is the first by default. A chosen value is text, or a function
-    that gives text or a list, such as `every_class`.
+    `output` names one of its outputs, and is the first by default. A chosen value is text, or a
+    function that gives text or a list, such as `every_class`.
     """
 
     def paths(digests, job):
@@ -210,7 +210,7 @@ def recorded(stage, *names, depends=("outcome",)):
             "settings": {name: digests.value(name) for name in names},
             "depends": [package and RUN.code.of_stage(stage), *map(digests.value, depends)],
         }
-        return RUN.record(next(iter(job.values()), ""), function, content)
+        return RUN.record(folder_of(job), function, content)
 
     return planned(file)
 
@@ -228,7 +228,11 @@ def used_by(digests):
 
 def uses(digests, job):
     """The file that lists them, for a job of an experiment."""
-    return job and RUN.record(next(iter(job.values())), "uses", used_by(digests))
+    return folder_of(job) and RUN.record(folder_of(job), "uses", used_by(digests))
+
+
+def folder_of(job):
+    return job.get("folder") or job.get("experiment", "")
 
 
 def at_once(action):
@@ -289,7 +293,8 @@ def megabytes_in(path):
 
 def growing(least, per_input_megabyte=0, plus=lambda wildcards: 0):
     def amount(wildcards, input, attempt):
-        size = sum(map(megabytes_in, input)) if per_input_megabyte else 0
+        held = set(input) - set(input.get("tokens", []))  # Tokens are read one image at a time.
+        size = sum(map(megabytes_in, held)) if per_input_megabyte else 0
         return round(least + per_input_megabyte * size + plus(wildcards)) * 2 ** (attempt - 1)
 
     return amount

@@ -37,7 +37,7 @@ rule cam:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=growing(1000, 0.02),
+        mem_mb=growing(2000),
         runtime=growing(15),
     params:
         files=named_files,

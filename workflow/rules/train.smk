@@ -70,7 +70,7 @@ rule refit:
         stage("train:refit")
 
 
-# One model file with the encoder, all classes, and thresholds and probabilities from held-out scores.
+# One model file with the encoder and all classes. Held-out scores set its thresholds.
 rule assemble:
     input:
         vocabulary=outputs_of(rules.vocabulary),

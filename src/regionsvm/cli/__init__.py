@@ -73,9 +73,12 @@ def _parser() -> argparse.ArgumentParser:
     benchmark.add_argument(
         "--run", metavar="NAMES", help="experiments, with commas (default: paper,tuned)"
     )
-    train = command("train", "benchmark:train", "train a model, score it and save it", data)
+    train = command("train", "train:train", "train a model, score it and save it", data)
     train.add_argument("--output", type=Path, required=True, metavar="MODEL")
     train.add_argument("--experiment", default="dinov2", metavar="NAME", help="default: dinov2")
+    train.add_argument(
+        "--tiling", metavar="auto|off|PIXELS", help="describe large images in tiles (default: auto)"
+    )
     aims = train.add_mutually_exclusive_group()
     for aim in ("recall", "precision"):
         text = f"set the thresholds for this {aim} on held-out images, such as 0.95"

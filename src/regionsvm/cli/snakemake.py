@@ -90,8 +90,7 @@ class _Display(Progress):
                 )
 
 
-def run_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> int:
-    """Run Snakemake, and return the number of jobs that it finished."""
+def run_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> None:
     messages: dict[str, dict[str, None]] = {ERROR_PREFIX: {}, WARNING_PREFIX: {}}
     last: deque[str] = deque(maxlen=8)
     log = folder / "work" / "snakemake.log"
@@ -112,7 +111,6 @@ def run_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> i
     if process.returncode:
         causes = list(messages[ERROR_PREFIX])[:_MOST_LINES] or [line for line in last if line]
         raise UserError("\n".join([*causes, f"The full log is {log}"]))
-    return display.whole.done
 
 
 def show_workflow(changes: dict[str, Any], options: list[str], folder: Path) -> int:

@@ -99,9 +99,7 @@ def test_version(capsys):
     assert capsys.readouterr().out == f"regionsvm {version('regionsvm')}\n"
 
 
-def test_train_tells_the_cost_of_tiles_and_keeps_those_that_pay(
-    project, monkeypatch, capsys
-):
+def test_train_tells_the_cost_of_tiles_and_keeps_those_that_pay(project, monkeypatch, capsys):
     """The workflow is replaced by its outcome, as the tiles would take minutes."""
     maps, tried = {500: 55, 1200: 90, 2400: 90.5}, []
 

@@ -256,7 +256,7 @@ def test_an_image_too_large_for_memory_spares_the_others(ring, monkeypatch):
     monkeypatch.setattr(Classifier, "read", read)
     monkeypatch.setattr(command, "use_one_core", lambda: None)
     command.add_arguments(parser := ArgumentParser())
-    job = command._Job(parser.parse_args([str(MODEL), "photos"]))
+    job = command.Predictor(parser.parse_args([str(MODEL), "photos"]))
     first, huge, last = job([command.Entry(path, "") for path in (ring, Path("huge.png"), ring)])
     assert huge == "huge.png: there is not enough memory for this image"
     assert first.rows == last.rows and len(first.rows) == 2

@@ -75,6 +75,8 @@ class Result:
         How far each score lies above what it needs for its class to be present.
     probabilities : dict of str to float
         Each class's probability, calibrated on held-out images. A model of format 1 gives NaN.
+    segment : callable or None
+        Gives the `Segmentation` for a Boolean array of present classes, if the model has masks.
     """
 
     image: np.ndarray = field(repr=False)
@@ -82,7 +84,7 @@ class Result:
     scores: dict[str, float]
     margins: dict[str, float]
     probabilities: dict[str, float]
-    _segment: Callable[[np.ndarray], Segmentation] | None = field(repr=False)
+    segment: Callable[[np.ndarray], Segmentation] | None = field(repr=False)
     _masks_overlap: bool = field(repr=False)
 
     @property
@@ -133,9 +135,9 @@ class Result:
         return number, self._segmentation if is_usual else self._segmented(names)
 
     def _segmented(self, names: list[str]) -> Segmentation:
-        if self._segment is None:
+        if self.segment is None:
             raise UserError("This model scores whole images, and has no masks.")
-        return self._segment(np.array([name in names for name in self.scores]))
+        return self.segment(np.array([name in names for name in self.scores]))
 
 
 class Classifier:

@@ -16,10 +16,10 @@ from rich.console import Console
 from rich.progress import track
 
 from regionsvm.classifier import Result
-from regionsvm.cli.predict import BATCH, _Job
+from regionsvm.cli.predict import BATCH, Predictor
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Boxes, Dataset
 from regionsvm.data.duplicates import duplicate_pairs
-from regionsvm.data.prepare import INDEX, _share_labels, locate
+from regionsvm.data.prepare import INDEX, locate, share_labels
 from regionsvm.data.readers.folders import class_folders
 from regionsvm.data.readers.layouts import Source, read_listing, recognise
 from regionsvm.data.readers.listing import (
@@ -61,7 +61,7 @@ def evaluate(options: Namespace) -> int:
     settings = resolve(
         workflow_folder() / "config.yaml", read_yaml(options.settings) if options.settings else {}
     )
-    classifier, source = _Job(options).classifier, Path(options.data).expanduser().absolute()
+    classifier, source = Predictor(options).classifier, Path(options.data).expanduser().absolute()
     home = locate(str(source), Path(options.results or settings.top.results).expanduser())
     skip = options.skip_unreadable or settings.top.skip_unreadable
     test, warnings = _read(source, home, settings.reading, skip, classifier.file)
@@ -103,7 +103,7 @@ def _read(
     warnings = report_unreadable(listing, problems, skip, home)
     listing, scan = listing[scan.hashes != ""], scan[scan.hashes != ""]
     if not listing.protocol:
-        listing = _share_labels(listing, scan, duplicate_pairs(scan.hashes, scan.thumbnails))
+        listing = share_labels(listing, scan, duplicate_pairs(scan.hashes, scan.thumbnails))
     labels, kept, unmatched = _matched(listing, reading, model)
     test = Dataset(
         root=listing.root,
@@ -203,7 +203,7 @@ def _cases(test: Dataset) -> list[_Case]:
     ]
 
 
-class _Scorer(_Job):
+class _Scorer(Predictor):
     """A worker's part of `_score`."""
 
     def __call__(self, batch: list[_Case]) -> list[tuple[np.ndarray, Shard | None]]:  # type: ignore[override]
@@ -212,7 +212,7 @@ class _Scorer(_Job):
 
     def _scored(self, case: _Case, result: Result) -> tuple[np.ndarray, Shard | None]:
         scores, margins = (np.array([*x.values()]) for x in (result.scores, result.margins))
-        if result._segment is None:
+        if result.segment is None:
             return scores, None
         if case.boxes is None:
             return scores, {}
@@ -227,8 +227,8 @@ class _Scorer(_Job):
 
 
 def _segment(result: Result, present: np.ndarray) -> Segmentation:
-    assert result._segment is not None
-    return result._segment(present)
+    assert result.segment is not None
+    return result.segment(present)
 
 
 def _lost(case: _Case) -> tuple[np.ndarray, None]:

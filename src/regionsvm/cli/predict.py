@@ -63,7 +63,7 @@ def predict(options: Namespace) -> int:
     first = list(islice(entries, 2))
     if not first:
         raise UserError(f"There are no images in {', '.join(map(str, options.images))}.")
-    job, problems = _Job(options), 0
+    job, problems = Predictor(options), 0
     with ExitStack() as stack:
         writer = _Writer(options, stack)
         outcomes: Any
@@ -114,7 +114,7 @@ def _with_progress(outcomes: Iterator[Outcome], sources: list[Path], stack: Exit
     return stack.enter_context(progress).track(outcomes, sum(1 for _ in _entries(sources)))
 
 
-class _Job:
+class Predictor:
     """Turns a batch of entries into outcomes. Each worker opens the model for itself."""
 
     def __init__(self, options: Namespace) -> None:

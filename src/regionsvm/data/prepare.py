@@ -122,7 +122,7 @@ def _build(
     if origin == "user":
         duplicates = duplicate_pairs(scan.hashes, scan.thumbnails)
         if not listing.protocol:
-            listing = _share_labels(listing, scan, duplicates)
+            listing = share_labels(listing, scan, duplicates)
     together = duplicates if settings.keep_duplicates_together else no_duplicates
     assignment = assign_splits(listing, scan.hashes, together, settings, history)
     history.levels, level_notes = _levels(listing, scan, assignment.splits, history.levels)
@@ -145,7 +145,7 @@ def _build(
     return _without_rare_classes(dataset, assignment), assignment
 
 
-def _share_labels(listing: Listing, scan: Scan, duplicates: np.ndarray) -> Listing:
+def share_labels(listing: Listing, scan: Scan, duplicates: np.ndarray) -> Listing:
     """Give each copy of a photograph the classes of all its copies."""
     links = [equal_pairs(scan.hashes), _resaved_pairs(listing, scan, duplicates)]
     photographs, labels = components(len(listing), links), listing.labels.copy()

@@ -9,8 +9,7 @@ import numpy as np
 
 _POOLED_SHARES = np.array([0.005, 0.025, 0.1])  # of an image's tokens, since objects vary in size
 _POSITIVE_WEIGHT = 1.5
-_DOUBT = 0.7
-_HANDICAP = 2
+_DOUBT = 0.7  # q in the loss on tokens
 
 
 def bag_gradient(
@@ -34,20 +33,17 @@ def bag_gradient(
 
 
 def token_gradient(
-    scorers: np.ndarray, tokens: np.ndarray, targets: np.ndarray, present: np.ndarray
+    scorers: np.ndarray, tokens: np.ndarray, targets: np.ndarray, rivals: np.ndarray
 ) -> np.ndarray:
     """The gradient of the mean loss of a softmax over ground, which is scorer 0, and the classes.
 
-    `present` (n_tokens, n_classes) has the classes of each token's image. The ground of an image
-    with classes says nothing about the others, since it may hold a part that its mask missed. On
-    a figure the absent classes compete with a handicap, so that look-alikes can share their parts.
+    Only the classes marked in `rivals` (n_tokens, n_classes) compete with ground for a token.
 
     The loss is (1 - p ** q) / q for the target's probability p (Zhang and Sabuncu, 2018). Unlike
     -log p it is bounded, so the scorers can give up on a wrong target.
     """
     scores = scorers[:, :-1] @ tokens.T + scorers[:, -1:]
-    handicaps = np.where(targets > 0, _HANDICAP, 50 * present.any(axis=1)).astype(np.float32)
-    scores[1:] -= handicaps * ~present.T
+    scores[1:] = np.where(rivals.T, scores[1:], -np.inf)
     slopes, wanted = softmax(scores), (targets, np.arange(len(tokens)))
     trust = slopes[wanted] ** _DOUBT
     slopes[wanted] -= 1

@@ -15,6 +15,7 @@ Grids = Callable[[int], np.ndarray]
 
 _IMAGES_PER_STEP = 32
 _CLASSES_AT_ONCE = 32
+_BORROWED_IMAGES = 10
 _MARGIN = 0.1  # a whole object must be about this share cheaper to cut out than its telling part
 
 
@@ -80,6 +81,8 @@ def whole_scorers(grid_of: Grids, present: np.ndarray, telling: np.ndarray) -> n
         mean += centre / len(present)
         for k in np.flatnonzero(classes):
             contrasts[k] += _mean_of_top(tokens, tokens @ telling[k], 0.05) - centre
+    # A class with few images leans on the others.
+    contrasts += _BORROWED_IMAGES * contrasts.sum(axis=0) / max(present.sum(), 1)
     covariance = products / len(present) - np.outer(mean, mean)
     return np.linalg.solve(covariance + 10 * np.eye(width), contrasts.T).T.astype(np.float32)
 
@@ -87,13 +90,26 @@ def whole_scorers(grid_of: Grids, present: np.ndarray, telling: np.ndarray) -> n
 def cleaner_scorers(
     grid_of: Grids, present: np.ndarray, telling: np.ndarray, whole: np.ndarray
 ) -> np.ndarray:
-    """For each class, the scorer of the two whose figures are cheaper to cut from their images."""
-    savings = np.zeros(len(telling))
-    for index in np.flatnonzero(present.any(axis=1)):
-        tokens, classes = grid_of(index).reshape(-1, telling.shape[1]), present[index]
-        costs = cheapest_cuts(tokens, np.vstack([telling[classes], whole[classes]]))[2]
-        savings[classes] += np.subtract(*costs.reshape(2, -1)) - _MARGIN
-    return np.where(savings[:, None] > 0, whole, telling)
+    """For each class, the scorer of the two whose figures are cheaper to cut from their images.
+
+    A leaf is cheaper to cut out than its lesions. So a whole scorer is refused if it rises half as
+    high in the images with no class as in those of its own.
+    """
+    savings, own_rise, empty_rise = np.zeros((3, len(telling)))
+    counts, empties = np.maximum(present.sum(axis=0), 1), (~present.any(axis=1)).sum()
+    for index, classes in enumerate(present):
+        tokens = grid_of(index).reshape(-1, telling.shape[1])
+        if classes.any():
+            costs = cheapest_cuts(tokens, np.vstack([telling[classes], whole[classes]]))[2]
+            savings[classes] += np.subtract(*costs.reshape(2, -1)) - _MARGIN
+            own_rise[classes] += _rise(whole[classes] @ tokens.T) / counts[classes]
+        else:
+            empty_rise += _rise(whole @ tokens.T) / empties
+    return np.where(((savings > 0) & (empty_rise < own_rise / 2))[:, None], whole, telling)
+
+
+def _rise(scores: np.ndarray) -> np.ndarray:
+    return np.subtract(*np.quantile(scores, [0.95, 0.25], axis=1))
 
 
 def _mean_of_top(tokens: np.ndarray, scores: np.ndarray, share: float) -> np.ndarray:

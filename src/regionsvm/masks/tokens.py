@@ -58,8 +58,8 @@ class TokenSegmenter:
         rng = np.random.default_rng(self.seed)
         chosen = balanced_choice(labels, self.max_images, rng).tolist()
         present = labels[chosen] >= 0
-        drawn = (patches[index].descriptors for index in rng.choice(chosen, 400).tolist())
-        sample = np.vstack([rng.choice(tokens, 50) for tokens in drawn], dtype=np.float32)
+        drawn = (as_grid(patches[index]) for index in rng.choice(chosen, 400).tolist())
+        sample = np.vstack([rng.choice(grid.reshape(-1, grid.shape[2]), 50) for grid in drawn])
         centre = sample.mean(axis=0)
         scale = (sample - centre).std() or np.float32(1)
 
@@ -131,16 +131,19 @@ class TokenSegmenter:
             drawn = rng.choice(len(tokens), count, p=weights / weights.sum())
             stored[row], targets[row] = tokens[drawn], found[drawn]
 
+        # An image with classes says nothing about the others, so look-alikes can share their parts.
+        rivals = present | ~present.any(axis=1, keepdims=True)
+
         def gradient(scorers: np.ndarray) -> np.ndarray:
             rows, places = (rng.integers(size, size=_TOKENS_PER_STEP) for size in targets.shape)
-            tokens = stored[rows, places].astype(np.float32)
+            tokens = _widened(stored[rows, places])
             # A little of another image's token hides the trace of the image that each one carries.
             tokens += 0.3 * np.roll(tokens, 1, axis=0)
-            return token_gradient(scorers, tokens, targets[rows, places], present[rows])
+            return token_gradient(scorers, tokens, targets[rows, places], rivals[rows])
 
         scorers = np.zeros((1 + present.shape[1], stored.shape[2] + 1), np.float32)
         scorers[0, -1] = 2
-        scorers = descend(gradient, scorers, penalty=0.002, steps=1000)
+        scorers = descend(gradient, scorers, penalty=0.006, steps=1000)
         return scorers[1:] - scorers[0]
 
 
@@ -169,4 +172,10 @@ def shape_of(patches: Patches) -> tuple[int, int]:
 
 def as_grid(patches: Patches) -> np.ndarray:
     """The tokens as (rows, columns, d) float32."""
-    return patches.descriptors.astype(np.float32).reshape(*shape_of(patches), -1)
+    shape = shape_of(patches)
+    return _widened(patches.descriptors).reshape(*shape, -1)
+
+
+def _widened(tokens: np.ndarray) -> np.ndarray:
+    # OpenCV converts float16 forty times as fast as NumPy.
+    return cv2.multiply(tokens, 1.0, dtype=cv2.CV_32F)

@@ -22,8 +22,8 @@ _MARGIN = 0.1  # a whole object must be about this share cheaper to cut out than
 def unusual_directions(grid_of: Grids, present: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """How the most unusual tokens of a class's images differ from those of other images.
 
-    Every token carries a trace of its whole image. Training that starts from zero follows that
-    trace, and misses an object that fills only a token or two. `sample` has tokens of all images.
+    Every token carries a trace of its whole image. Training that starts from zero can settle on
+    that trace in the ground, and so it starts from here. `sample` has tokens of all images.
     """
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
     whiten, discriminate = axes / np.sqrt(variances + 0.03), axes / (variances + 0.3) @ axes.T

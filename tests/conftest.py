@@ -1,7 +1,11 @@
 import shutil
+import signal
 
 import pytest
 from project import INTERMEDIATES, Project
+
+# A shell starts background jobs with Ctrl-C ignored. The runs that tests start must not be so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

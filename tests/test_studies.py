@@ -1,7 +1,11 @@
-"""Each side study, through Snakemake."""
+"""Each side study, and the scoring of masks, through Snakemake."""
+
+import shutil
 
 import numpy as np
+from PIL import Image
 from project import QUICK
+from sklearn.metrics import jaccard_score
 
 from regionsvm.figures.text import read_csv
 from regionsvm.files import read_json
@@ -53,3 +57,39 @@ def test_objectness_and_coverage(project):
     assert read_json(project.output("objectness/weights.json"))
     control = read_csv(project.output("objectness/coverage.csv"))[0]
     assert (control["ranking"], control["covered"], control["objects"]) == ("control", "4", "4")
+
+
+def test_the_scored_masks_are_those_that_the_saved_model_paints(project):
+    (project.folder / "cells.py").write_text(
+        "import cv2\nfrom regionsvm.features.patches import Patches, lattice\n"
+        "class Colours:\n    token_cache = True\n    def describe(self, image):\n"
+        "        cells = cv2.resize(image, (32, 24), interpolation=cv2.INTER_AREA) / 255\n"
+        "        cells = cells.reshape(6, 4, 8, 4, 3).swapaxes(1, 2).reshape(48, -1)\n"
+        "        return Patches(lattice(6, 8), cells.astype('float16'))\n"
+    )
+    experiment = {
+        "descriptor": {"kind": "cells:Colours"},
+        "coder": {"kind": "mean"},
+        "models": {"rblsvm": None},
+        "segmenter": {"kind": "tokens", "rounds": 1},
+        "export": "bow_svm",
+    }
+    targets = "quick/segmentation.csv", "quick/model.npz", "figure1"
+    project.snakemake("-c2", *targets, experiment=experiment, data="demo", classes_per_job=4)
+    images, model = project.output("work/demo/*/JPEGImages"), project.output("quick/model.npz")
+    names = sorted(path.name for path in images.glob("test*"))
+    (tested := project.folder / "tested").mkdir()
+    for name in names:
+        shutil.copy(images / name, tested)
+    project.regionsvm("predict", model, tested, "--trust", "--segmentation", "painted")
+    true, painted = (
+        np.ravel([np.array(Image.open(file)) for file in files])
+        for files in (
+            sorted(images.with_name("SegmentationClass").glob("test*")),
+            [project.folder / "painted" / f"{name}.png" for name in names],
+        )
+    )
+    rows = read_csv(project.output("quick/segmentation.csv"))
+    scored = [float(row["iou"]) for row in rows if row["method"] == "segmenter"]
+    assert painted.any() and {row["method"] for row in rows} >= {"cam", "centre"}
+    np.testing.assert_allclose(scored, 100 * jaccard_score(true, painted, average=None), atol=0.01)

@@ -135,8 +135,9 @@ experiments:
       discriminant:
         kind: discriminant
         grid: {features: [context, whole], shrinkage: [0.1, 1, 10]}
+      matched_filter: {kind: matched_filter, top: 1}
     extend_grids: true
-    combine: [rblsvm, top_k, bow_svm, discriminant]
+    combine: [rblsvm, top_k, matched_filter, bow_svm, discriminant]
     segmenter: {kind: tokens}
     export: combined
 
@@ -151,8 +152,7 @@ experiments:
       rblsvm: null
       top_k: null
       discriminant: null
-      matched_filter: {kind: matched_filter, grid: {top: [4]}}
-    combine: [matched_filter, bow_svm]
+      matched_filter: {top: 4}
     segmenter: null # masks are the regions
 
   # Khan's bags of subimages.

@@ -8,6 +8,7 @@ from project import CLASSES
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import f1_score
 
 from regionsvm import Bags, Classifier
 from regionsvm.evaluation.decision import Decision, fit_decision, kind_of_labels
@@ -53,7 +54,11 @@ def test_calibration_recovers_the_probabilities_that_drew_the_labels(kind):
     if kind != "several":
         present = decision.margins(scores) > 0
         assert present.sum(axis=1).max() == 1 and present.any(axis=1).all() == (kind == "one")
-        assert (present == (signs_of(true.argmax(axis=1), 3) > 0)).mean() > 0.99
+        found = present.any(axis=1)
+        assert (present.argmax(axis=1) == true[:, :3].argmax(axis=1))[found].mean() > 0.98
+        # For calibrated probabilities, the best F1 is reached at a threshold of half that F1.
+        f1 = f1_score((signs > 0).any(axis=1), found)
+        assert kind == "one" or true[found, :3].sum(axis=1).min() == pytest.approx(f1 / 2, abs=0.07)
 
 
 def test_a_tie_still_has_one_class_and_faultless_scores_are_not_certain():

@@ -23,7 +23,8 @@ class Decision:
         A class is present where its score is above its threshold, unless `likeliest` is set.
     labels : {"several", "one", "one_or_none"}
     likeliest : bool
-        Whether only the likeliest class is present.
+        Whether only the likeliest class is present. If "no class" can occur, the odds of all
+        classes together must also pass the level that one class alone has at its threshold.
     slope : float
     offsets : list of float
         They are empty in a model of format 1, which has no probabilities.
@@ -51,6 +52,10 @@ class Decision:
         if not self.likeliest:
             return scores - self.thresholds
         logits = self.logits(scores)
+        if self.labels == "one_or_none":
+            # Evidence that is spread over several classes still speaks against "no class".
+            needed = self.slope * self.thresholds[0] + self.offsets[0]
+            logits[:, -1] = logits[:, :-1].max(axis=1) + needed - _any_class(logits[:, :-1])
         second, first = np.partition(logits, -2, axis=1)[:, -2:].T
         margins = (logits - first[:, None]) / self.slope
         # Of two classes that tie, the first still wins.
@@ -101,7 +106,11 @@ def fit_decision(
     slope = float(slope / spread)
     offsets = common + np.array(own) - slope * centre
     if labels != "several" and recall is None and precision is None:
-        return Decision((-offsets / slope).tolist(), labels, True, slope, offsets.tolist())
+        needed = 0.0
+        if labels == "one_or_none" and len({*(any_class := signs.max(axis=1))} - {0}) > 1:
+            needed = choose_threshold(any_class, _any_class(slope * scores + offsets))
+        thresholds = ((needed - offsets) / slope).tolist()
+        return Decision(thresholds, labels, True, slope, offsets.tolist())
     columns = zip(signs.T, scores.T, strict=True)
     thresholds = [choose_threshold(*column, recall, precision) for column in columns]
     return Decision(thresholds, labels, False, slope, offsets.tolist())
@@ -120,6 +129,11 @@ def _targets(signs: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray]
         positive = np.column_stack([positive, ~positive.any(axis=1)])
     softened = positive + 1 / (len(signs) * positive.shape[1])
     return softened / softened.sum(axis=1, keepdims=True), np.ones(positive.shape, bool)
+
+
+def _any_class(logits: np.ndarray) -> np.ndarray:
+    """The log-odds that an image has a class at all."""
+    return np.logaddexp.reduce(logits, axis=1)
 
 
 def _log_totals(logits: np.ndarray, labels: Labels) -> np.ndarray:

@@ -12,6 +12,7 @@ _TITLES = {
     "diverse_density": "Diverse Density",
     "naive_bayes": "naive Bayes",
     "knn": "kNN",
+    "matched_filter": "matched filter",
     "top_k": "top-k",
     "cam": "CAM",
 }

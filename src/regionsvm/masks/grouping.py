@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from regionsvm.regions.pictures import require_contrib
+
 _SHARPNESS = np.float32(10)  # affinity falls by a factor of e for each 0.1 of cosine
 _EDGE = 4  # a step of this size in 8-bit Lab weakens the filter by a factor of e
 _LEVELS = np.linspace(0.15, 0.7, 12, dtype=np.float32)
@@ -61,6 +63,7 @@ def snap(maps: np.ndarray, guide: np.ndarray, reach: float) -> np.ndarray:
     a value over about `reach` tokens. So a small peak survives only inside an outline.
     """
     cell = len(guide) // maps.shape[1]
+    require_contrib()
     smoother = cv2.ximgproc.createFastGlobalSmootherFilter(guide, (reach * cell) ** 2, _EDGE)
     large = (cv2.resize(one, guide.shape[1::-1], interpolation=cv2.INTER_CUBIC) for one in maps)
     return np.stack([smoother.filter(one) for one in large])

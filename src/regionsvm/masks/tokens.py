@@ -14,6 +14,7 @@ from regionsvm.masks import seeds
 from regionsvm.masks.descent import descend, softmax, token_gradient
 from regionsvm.masks.grouping import affinities, cheapest_cuts, diffuse, guide_of, peaked, snap
 from regionsvm.masks.segmentation import Segmentation
+from regionsvm.regions.pictures import NeedsContrib
 
 # From an image's tokens (n, d) and its k classes: their maps (k, n), and the levels to cut them at.
 Teacher = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -25,7 +26,7 @@ _RETRAINING_LEVEL = 0.4
 
 
 @dataclass(frozen=True)
-class TokenSegmenter:
+class TokenSegmenter(NeedsContrib):
     """Learn which tokens show each class from the images' labels, and paint them along edges.
 
     Parameters

@@ -249,7 +249,14 @@ rule manifest:
         choices=outputs_of(rules.choose, model=every_model),
         uses=ancient(planned(uses)),
         recorded=recorded(
-            "results:manifest", "experiment", "models", "settings", "data", "digests", depends=()
+            "results:manifest",
+            "experiment",
+            "models",
+            "settings",
+            "data",
+            "version",
+            "digests",
+            depends=(),
         ),
     output:
         manifest="{experiment}/manifest.json",

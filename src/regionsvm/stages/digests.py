@@ -7,6 +7,7 @@ where the data lies, or on how the work is divided among jobs.
 
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +81,7 @@ class ExperimentDigests(Digests):
             "models": self.models,
             "decision": run.top.decision.model_dump(),
             "seed": seed,
+            "version": metadata.version("regionsvm"),  # Under conda, a job cannot look it up.
             "levels": run.dataset.levels,
             "classes": run.dataset.classes.tolist(),
         }

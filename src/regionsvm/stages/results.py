@@ -8,7 +8,6 @@ import platform
 import re
 from collections import defaultdict
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -195,6 +194,7 @@ def manifest(
     models: list[str],
     settings: Spec,
     data: Spec,
+    version: str,
     digests: dict[str, str],
 ) -> None:
     """Record what the results came from. The `others` need only be finished, for their cost."""
@@ -206,9 +206,9 @@ def manifest(
         "settings": settings,
         "seed": settings["seeds"][0],
         "data": data,
-        "code": {"regionsvm": metadata.version("regionsvm"), "digests": digests},
+        "code": {"regionsvm": version, "digests": digests},
         "libraries": {"python": platform.python_version()}
-        | {name: version for name, version in libraries.items() if version},
+        | {name: found for name, found in libraries.items() if found},
         "machine": platform.machine(),
         "selection": dict(zip(models, grids, strict=True)),
         "cost": _costs({experiment, *read_json(uses)["stages"]}),

@@ -260,7 +260,8 @@ def settings(*names):
 
     def option(wildcards):
         covered = RUN.look_up(wildcards.digest)[1]
-        return shlex.join(["--settings=" + json.dumps({name: covered[name] for name in names})])
+        chosen = json.dumps({name: covered[name] for name in names})
+        return shlex.quote(f"--settings={chosen}")
 
     return option
 

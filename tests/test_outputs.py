@@ -259,8 +259,10 @@ def reported(outcome, folder, held_out=None):
 def test_one_label_leads_with_an_accuracy_that_counts_images_with_no_class(tmp_path):
     outcome = with_one_label(made_up(tmp_path, skills={"rblsvm": 2}))
     labels, scores = outcome.test.labels, outcome.models["rblsvm"].prediction.scores
-    labels[:3], scores[:2], scores[5] = -1, -1, -1
-    true, given = (np.pad(x, [(0, 0), (0, 1)]).argmax(axis=1) for x in (labels, scores))
+    labels[:3], scores[:2], scores[5] = -1, -2, -2
+    true = np.pad(labels, [(0, 0), (0, 1)]).argmax(axis=1)
+    # "No class" wins unless the odds of all classes together pass 1.
+    given = np.where(np.exp(scores).sum(axis=1) > 1, scores.argmax(axis=1), scores.shape[1])
     text, page = reported(outcome, tmp_path)
     interval = binomtest(int((true == given).sum()), 16).proportion_ci(method="wilson")
     expected = [np.mean(true == given), *interval, balanced_accuracy_score(true, given)]

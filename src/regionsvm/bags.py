@@ -43,6 +43,9 @@ class Bags:
     edge_offsets : (n_stored + 1,) int64
     stored_whole : (n_stored, n_whole) float32, or None where it is the sum of the instances
     index : (n_bags,) int64
+    coordinates : (n_rows, 2) float32, or None where the instances have no positions
+        The x and y of each row of `features`. For an image, they are the centre of the region as
+        a share of the image's width and height.
 
     Examples
     --------
@@ -58,6 +61,7 @@ class Bags:
     edge_offsets: np.ndarray
     stored_whole: np.ndarray | None
     index: np.ndarray
+    coordinates: np.ndarray | None = None
 
     @classmethod
     def from_list(
@@ -66,6 +70,7 @@ class Bags:
         edges: Sequence[Any] | None = None,
         edge_weights: Sequence[Any] | None = None,
         whole: Any = None,
+        coordinates: Sequence[Any] | None = None,
     ) -> "Bags":
         """Check and pack a list of bags.
 
@@ -78,6 +83,8 @@ class Bags:
             For each bag, how strongly each pair is tied. The default is 1.
         whole : (n_bags, n_whole) float array, optional
             The features of each whole bag. The default is the sum of its instances.
+        coordinates : sequence of (n_instances, 2) float arrays, optional
+            For each bag, the x and y of its instances.
         """
         matrices = [_checked_matrix(bag, number) for number, bag in enumerate(bags)]
         if not matrices:
@@ -100,7 +107,8 @@ class Bags:
             if whole.ndim != 2 or len(whole) != len(sizes) or not np.isfinite(whole).all():
                 raise ValueError("`whole` must hold one row of finite numbers for each bag.")
         graph = _checked_graph(edges, edge_weights, sizes)
-        return cls(features, offsets_of(sizes), *graph, whole, np.arange(len(sizes)))
+        positions = None if coordinates is None else _checked_coordinates(coordinates, sizes)
+        return cls(features, offsets_of(sizes), *graph, whole, np.arange(len(sizes)), positions)
 
     @classmethod
     def from_rows(cls, features: Matrix, offsets: np.ndarray) -> "Bags":
@@ -198,6 +206,14 @@ def _checked_matrix(bag: Any, number: int) -> Matrix:
     if not np.isfinite(values).all():
         raise ValueError(f"Bag {number} holds NaN or infinity.")
     return matrix
+
+
+def _checked_coordinates(coordinates: Sequence[Any], sizes: list[int]) -> np.ndarray:
+    points = [np.asarray(bag, np.float32) for bag in coordinates]
+    fits = [bag.shape for bag in points] == [(size, 2) for size in sizes]
+    if not fits or not all(np.isfinite(bag).all() for bag in points):
+        raise ValueError("`coordinates` must hold a finite x and y for each instance of each bag.")
+    return np.concatenate(points)
 
 
 def _checked_graph(

@@ -44,6 +44,7 @@ class Pooler:
             "edges": edges,
             "edge_weights": edge_weights,
             "geometry": geometry.array,
+            "coordinates": geometry.centres().astype(np.float32),
         }
 
 
@@ -53,7 +54,7 @@ def normalise(pooled: Record, normalisation: Any, storage: str) -> Record:
     context = pooled["context"]
     context = context / (np.sqrt(np.square(context).sum()) or 1)
     whole = np.concatenate([whole, context], dtype=np.float32)
-    kept = {name: pooled[name] for name in ("edges", "edge_weights", "geometry")}
+    kept = {name: pooled[name] for name in ("edges", "edge_weights", "geometry", "coordinates")}
     return pack_features(regions, storage) | kept | {"whole": whole}
 
 

@@ -246,4 +246,5 @@ class InstanceTransformer(TransformerMixin, BagEstimator):
             raise ValueError("The transformer gave NaN or infinity.")
         edges, weights, edge_offsets = bags.graph()
         offsets, index = offsets_of(bags.sizes), np.arange(len(bags))
-        return Bags(features, offsets, edges, weights, edge_offsets, None, index)
+        coordinates = None if bags.coordinates is None else bags.coordinates[bags.rows]
+        return Bags(features, offsets, edges, weights, edge_offsets, None, index, coordinates)

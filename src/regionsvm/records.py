@@ -139,4 +139,5 @@ class Records:
             self.offsets["edge_weights"],
             values["whole"].reshape(len(self), -1),
             np.arange(len(self)),
+            values["coordinates"].reshape(-1, 2) if "coordinates" in values else None,
         )

@@ -3,13 +3,19 @@
 import html
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import average_precision_score, balanced_accuracy_score, confusion_matrix
+from sklearn.metrics import (
+    average_precision_score,
+    balanced_accuracy_score,
+    confusion_matrix,
+    roc_auc_score,
+)
 
 from regionsvm.bags import offsets_of
 from regionsvm.data.dataset import Dataset
@@ -23,12 +29,13 @@ from regionsvm.figures.canvas import pixel_mask, region_mask
 from regionsvm.figures.figure1 import pick_examples, pick_failures, write_figure1
 from regionsvm.figures.headline import write_headline
 from regionsvm.figures.localisation import write_localisation
-from regionsvm.figures.summary import write_page, write_seeds, write_summary
+from regionsvm.figures.summary import write_page, write_summary
 from regionsvm.figures.tables import read_estimates, write_scores, write_table1
 from regionsvm.figures.text import read_csv, safe_name
 from regionsvm.masks.segmentation import Segmentation
 from regionsvm.models.base import Prediction
 from regionsvm.regions.geometry import Partition, Windows
+from regionsvm.stages import results
 
 AWKWARD = ["=1+1", "NA", "$x^$ <b>", "café/{'a'} $(b)"]
 SKILLS = {"rblsvm": 1.5, "bow_svm": 0.7, "_my $x^$ <b>": 0.2}
@@ -98,7 +105,7 @@ def test_table1_follows_from_the_written_scores(tmp_path):
     write_scores(outcome, csv=tmp_path / "scores.csv", voc_results=tmp_path / "voc_results")
     write_tables(outcome, tmp_path)
     written, table = read_csv(tmp_path / "scores.csv"), read_csv(tmp_path / "table1.csv")
-    assert list(table[0]) == ["model", "class", "ap", "ap_voc07", "C", "starts"]
+    assert list(table[0]) == ["model", "class", "ap", "ap_voc07", "C", "starts", "roc_auc"]
     assert len(table) == len(read_csv(tmp_path / "thresholds.csv")) == 12
     for row in table:
         model, name, k = row["model"], row["class"], AWKWARD.index(row["class"])
@@ -107,6 +114,8 @@ def test_table1_follows_from_the_written_scores(tmp_path):
         assert scores == outcome.models[model].prediction.scores[:, k].tolist()
         theirs = average_precision_score(outcome.test.labels[:, k], scores)
         assert (float(row["ap"]), float(row["C"])) == pytest.approx((100 * theirs, SKILLS[model]))
+        theirs = roc_auc_score(outcome.test.labels[:, k], scores)
+        assert float(row["roc_auc"]) == pytest.approx(100 * theirs)
         path = tmp_path / "voc_results" / safe_name(model) / f"comp1_cls_test_{safe_name(name)}.txt"
         assert path.read_text("utf-8").splitlines() == [f"{x['image']} {x['score']}" for x in own]
     assert "\nrblsvm,'=1+1,\"'=0" in (tmp_path / "scores.csv").read_text("utf-8")
@@ -193,19 +202,33 @@ def test_pixel_masks_get_a_column_and_stand_in_the_page_of_mistakes(tmp_path):
     assert sorted(asked) == [tuple(pair) for pair in np.argwhere(wrong)] != []
 
 
-@pytest.mark.parametrize(("figure", "clear"), [([1, 1, 1], 1), ([0, 0, 0], 1), ([0, 0, 1], 2)])
-def test_evidence_stands_in_for_a_mask_of_all_or_nothing(tmp_path, monkeypatch, figure, clear):
+@pytest.mark.parametrize(
+    ("figure", "clear"),
+    [([1, 1, 1], [[0, 1, 2], [1]]), ([0, 0, 0], [[], [1]]), ([0, 1, 1], [[1, 2]])],
+)
+def test_evidence_stands_beside_a_mask_of_all_or_nothing(tmp_path, monkeypatch, figure, clear):
     outcome, drawn = made_up(tmp_path, ["cat"], skills={"rblsvm": 9}), []
     regions = (np.tile(values, 4)[:, None] for values in ([0.0, 2, 1], np.array(figure, bool)))
     fitted = replace(outcome.models["rblsvm"], prediction=Prediction(np.ones((4, 1)), *regions))
     thirds, offsets = [Partition(np.int16([[0, 1, 2]]))] * 4, np.arange(5) * 3
-    outcome = replace(outcome, models={"rblsvm": fitted}, offsets=offsets, geometries=thirds)
+    outcome = replace(
+        outcome, models={"rblsvm": fitted, "rblsvm_v": fitted}, offsets=offsets, geometries=thirds
+    )
     monkeypatch.setattr(figure1, "_draw", lambda *arguments: drawn.extend(arguments[3:5]))
     write_figure1(outcome, [], [], png=tmp_path / "a.png", pdf=tmp_path / "a.pdf")
-    [(heading, paint)], caption = drawn
-    picture = paint(np.zeros((30, 90, 3), np.uint8), 0, 0)
-    assert np.flatnonzero(picture[15, 15::30, 0] == 0).tolist() == [clear]
-    assert ("third" in heading) == ("most evidence" in caption) == (clear == 1)
+    columns, caption = drawn
+    pictures = [paint(np.zeros((30, 90, 3), np.uint8), 0, 0) for _, paint in columns]
+    assert [np.flatnonzero(picture[15, 15::30, 0] == 0).tolist() for picture in pictures] == clear
+    assert ("third" in columns[-1][0]) == ("most evidence" in caption) == (len(clear) == 2)
+
+
+def test_figure1_picks_masks_of_the_median_size_in_images_with_no_other_class(tmp_path):
+    test = made_up(tmp_path, ["a", "b"]).test
+    test.labels[:] = [1, -1]
+    test.labels[2] = 1
+    margins = np.tile([7.0, 6, 5, 4, 3, 2, -1, -2], (2, 1)).T
+    shares = np.tile([1, 0.9, 0.6, 0.7, 0.6, 0.3, 0.6, 0.1], (2, 1)).T
+    assert pick_examples(test, margins, shares, ["a"], []) == [(0, [3, 4])]
 
 
 def test_figure1_shows_the_median_failures_of_its_own_classes_if_it_can(tmp_path):
@@ -219,14 +242,15 @@ def test_figure1_shows_the_median_failures_of_its_own_classes_if_it_can(tmp_path
 def test_figure1_picks_bird_the_best_classes_and_their_typical_true_positives(tmp_path):
     test = made_up(tmp_path, ["a", "bird", *"cdefgh"]).test
     scores = test.labels * np.arange(1.0, 33)[:, None] * [-1, -1, -1, 1, 1, 1, 1, 1]
-    rows = pick_examples(test, scores, [], [])
+    pick = partial(pick_examples, test, scores, np.zeros(scores.shape))
+    rows = pick([], [])
     # No bird is found, so its nearest misses stand in.
     assert rows == [(1, [1, 9]), *((k, [16 + k, 8 + k]) for k in range(3, 8))]
-    assert pick_examples(test, scores, ["e"], [test.images[3]]) == [(4, [20, 12]), (3, [3, 19])]
+    assert pick(["e"], [test.images[3]]) == [(4, [20, 12]), (3, [3, 19])]
     with pytest.raises(UserError, match=r"no class 'brid'.*'bird'"):
-        pick_examples(test, scores, ["brid"], [])
+        pick(["brid"], [])
     with pytest.raises(UserError, match="no test image 'x'"):
-        pick_examples(test, scores, [], ["x"])
+        pick([], ["x"])
 
 
 def test_the_page_of_mistakes_is_escaped_and_bounded(tmp_path, monkeypatch):
@@ -343,25 +367,66 @@ def test_the_summary_has_a_line_of_mask_scores_for_each_experiment(tmp_path):
     assert text.endswith("| experiment | CAM |\n| :-- | --: |\n| one | 50.0 / 15.0 / – |\n")
 
 
-def test_tables_over_experiments_repeat_each_experiments_figures(tmp_path):
-    runs = {n: write_tables(made_up(tmp_path, seed=n), tmp_path / str(n)) for n in range(3)}
-    means = {model: [0.0] * 3 for model in SKILLS}
+def test_a_choice_at_the_edge_of_its_grid_is_marked_in_every_table(tmp_path):
+    outcome = made_up(tmp_path)
+    chosen = {"C": 3, "top": 2, "pairwise": 0, "fixed": 1, "metric": "z", "centred": True}
+    others = [{"C": 1, "top": 1, "pairwise": -1, "metric": "a", "centred": False}, {"top": 5}]
+    grid = [chosen, *(chosen | other for other in others)]
+    outcome.models["rblsvm"] = replace(outcome.models["rblsvm"], chosen=chosen, grid=grid)
+    summarise({"one": write_tables(outcome, tmp_path)}, "user", tmp_path)
+    assert [row["at_grid_edge"] for row in read_csv(tmp_path / "summary.csv")] == ["", "C", ""]
+    assert "edge of the grid: C of RBLSVM." in (tmp_path / "table1.tex").read_text("utf-8")
+    for name in ("table1.md", "summary.md"):
+        assert (tmp_path / name).read_text("utf-8").count("†") == 2  # the mark and its note
+
+
+def test_bags_without_pictures_give_every_table_and_page(tmp_path):
+    outcome = made_up(tmp_path, ["a", "b"], skills={"rblsvm": 0})
+    outcome = replace(outcome, geometries=[], pictures=False)
+    (tmp_path / "black.png").unlink()
+    _, page = reported(outcome, tmp_path, (outcome.test, -1.0 * outcome.test.labels))
+    write_pictures(outcome, tmp_path)
+    for text in (page, (tmp_path / "mistakes.html").read_text("utf-8")):
+        assert "<figcaption>" in text and "<img" not in text and "yellow line" not in text
+
+
+def test_tables_over_experiments_and_seeds_give_the_gain_over_each_baseline(tmp_path):
+    skills = {"rblsvm": 1.5, "pyramid_svm": 1, "rblsvm_one": 1.2, "bow_svm": 0.7}
+    outcomes = [made_up(tmp_path, skills=skills, seed=seed) for seed in range(3)]
+    runs = {n: write_tables(outcome, tmp_path / str(n)) for n, outcome in enumerate(outcomes)}
+    maps = {model: np.zeros(3) for model in skills}
     for n, folder in runs.items():
         for row in read_csv(folder / "table1.csv"):
-            means[row["model"]][n] += float(row["ap"]) / len(AWKWARD)
-    gains = np.subtract(means["rblsvm"], means["bow_svm"])
+            maps[row["model"]][n] += float(row["ap"]) / len(AWKWARD)
     summarise({f"={n}": folder for n, folder in runs.items()}, "user", tmp_path)
-    files = {n: folder / "uncertainty.csv" for n, folder in runs.items()}
-    variants, stem = [("$x^$", f"={n}", file) for n, file in files.items()], tmp_path / "ablations"
+    files = [folder / "uncertainty.csv" for folder in runs.values()]
+    variants, stem = [("$x^$", f"={n}", x) for n, x in enumerate(files)], tmp_path / "ablations"
     write_ablations("voc2007", uncertainty=variants, **both(stem), png=stem.with_suffix(".png"))
-    for name in ("summary.csv", "ablations.csv"):
-        rows = [row for row in read_csv(tmp_path / name) if row["model"] == "rblsvm"]
-        assert [float(row["gain"]) for row in rows] == pytest.approx(gains)
-        assert [float(row["val_map"]) for row in rows] == [15] * 3
-    write_seeds(uncertainty=files, **both(tmp_path / "seeds"))
-    row, maps = read_csv(tmp_path / "seeds.csv")[0], means["bow_svm"]
-    expected = [np.mean(maps), np.std(maps, ddof=1), min(maps), max(maps), *maps]
+    outcomes[0].test.save(table := tmp_path / "test.npz")
+    scores = [tmp_path / f"{n}{model}.npz" for n in runs for model in skills]
+    for path, fitted in zip(
+        scores, [x for one in outcomes for x in one.models.values()], strict=True
+    ):
+        np.savez(path, scores=fitted.prediction.scores)
+    outputs = both(tmp_path / "seeds") | {"mean_csv": tmp_path / "seeds_mean.csv"}
+    results.seeds(table, scores, files, list(skills), list(runs), 50, **outputs)
+
+    for baseline, column in ("bow_svm", "gain"), ("pyramid_svm", "over_pyramid_gain"):
+        gains = maps["rblsvm"] - maps[baseline]
+        mean = read_estimates(outputs["mean_csv"])["rblsvm", baseline]
+        assert mean.low < mean.map == pytest.approx(gains.mean())
+        for name in ("summary", "ablations"):
+            rows = [row for row in read_csv(tmp_path / f"{name}.csv") if row["model"] == "rblsvm"]
+            assert [float(row[column]) for row in rows] == pytest.approx(gains)
+            assert [float(row["val_map"]) for row in rows] == [15] * 3
+        for name, gain in ("summary", gains[2]), ("ablations", gains[2]), ("seeds", gains.mean()):
+            text = (tmp_path / f"{name}.md").read_text("utf-8")
+            assert f"RBLSVM − {published.title(baseline)} |" in text and f"| {gain:+.1f} (" in text
+    row, own = read_csv(tmp_path / "seeds.csv")[0], maps["bow_svm"]
+    expected = [own.mean(), own.std(ddof=1), own.min(), own.max(), *own]
     assert [float(cell) for cell in [*row.values()][2:]] == pytest.approx(expected)
+    released = "experiment,model,map,low,high,map_voc07,val_map,gain,gain_low,gain_high,classes_won"
+    assert (tmp_path / "summary.csv").read_text("utf-8").startswith(f"{released},pointing,iou,")
 
 
 @pytest.mark.parametrize("saved", ["=<b>", "NA", "1"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+from sklearn.metrics import average_precision_score, precision_recall_fscore_support, roc_auc_score
 
 from regionsvm.evaluation.precision import (
     average_precision,
@@ -12,6 +12,7 @@ from regionsvm.evaluation.precision import (
     choose_threshold,
     mistakes,
     precision_recall_f1,
+    roc_auc,
 )
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None)
@@ -48,6 +49,17 @@ def test_a_recall_of_exactly_three_tenths_reaches_that_level():
     labels = np.array([1] * 3 + [-1] * 10 + [1] * 7)
     expected = 100 * (4 + 7 * 10 / 20) / 11
     assert average_precision_voc07(labels, -np.arange(20.0)) == pytest.approx(expected)
+
+
+@seeded
+@given(rankings)
+def test_roc_auc_equals_scikit_learns_with_ties_and_difficult_labels(pairs):
+    labels, scores = arrays(pairs)
+    if (labels < 0).any():
+        theirs = roc_auc_score(labels[labels != 0], scores[labels != 0])
+        assert roc_auc(labels, scores) == pytest.approx(100 * theirs)
+    else:
+        assert np.isnan(roc_auc(labels, scores))
 
 
 @pytest.mark.parametrize("measure", [average_precision, average_precision_voc07])

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from regionsvm.evaluation.precision import class_aps
+from regionsvm.evaluation.precision import average_precision_voc07, class_aps
 from regionsvm.evaluation.uncertainty import bootstrap, estimate
 
 
@@ -36,6 +37,28 @@ def test_differences_are_paired():
     assert 0 < gain.low < gain.map < gain.high
     assert gain.map == pytest.approx(found["strong", ""].map - alone.map)
     assert (gain.classes_won, gain.classes, gain.val_map) == (3, 3, 3)
+
+
+def test_a_mean_over_seeds_scores_all_seeds_on_each_resample():
+    labels, _ = problem(60, 0.3)
+    weak, strong = np.random.default_rng(1).normal([[0.3 * labels] * 3, [labels] * 3])
+    *_, gain = estimate(labels, {"a": weak, "b": strong}, {"a": 0, "b": 0}, 40, seed=7)
+
+    def naive(rows, *measure):
+        aps = [class_aps(labels[rows], run[rows], *measure).mean() for run in [*weak, *strong]]
+        return np.mean(aps[3:]) - np.mean(aps[:3])
+
+    draws = [naive(rows) for rows in np.random.default_rng(7).integers(60, size=(40, 60))]
+    interval = naive(...) + np.percentile(draws - np.mean(draws), [2.5, 97.5])
+    expected = [naive(...), *interval, naive(..., average_precision_voc07)]
+    assert [gain.map, gain.low, gain.high, gain.map_voc07] == pytest.approx(expected)
+
+
+def test_the_mean_roc_auc_leaves_out_a_class_without_negatives():
+    labels, (scores, _) = problem(30, 0.3)
+    labels[labels == 0], labels[:, 0], labels[:, 1] = -1, 1, -1
+    (row,) = estimate(labels, {"model": scores}, {"model": 0}, 0, seed=0)
+    assert row.roc_auc == pytest.approx(100 * roc_auc_score(labels[:, 2], scores[:, 2]))
 
 
 def test_the_interval_is_as_wide_as_the_spread_of_fresh_test_sets():

@@ -192,7 +192,10 @@ def test_seeds_report_their_spread(resumed):
     only_baseline = {"seeds": [0, 1], "models": {"rblsvm": None}, "export": "bow_svm"}
     resumed.snakemake("-c2", "quick/seeds.csv", experiment=only_baseline)
     assert resumed.output("quick/seeds/1/scores.csv").read_bytes() != scores_of(resumed)
-    assert "BoW-SVM" in resumed.output("quick/seeds.md").read_text()
+    (spread,), (mean,) = (
+        read_csv(resumed.output(f"quick/{n}.csv")) for n in ("seeds", "seeds_mean")
+    )
+    assert float(mean["low"]) <= float(mean["map"]) == pytest.approx(float(spread["mean"]))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are jobs forked")

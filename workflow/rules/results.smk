@@ -217,12 +217,20 @@ rule report_page:
 
 rule seeds:
     input:
+        table=table_of("test"),
+        scores=planned(
+            lambda digests, _: flatten(
+                outputs_of(rules.score, model=every_model)({"folder": folder})
+                for folder in digests.seed_folders
+            )
+        ),
         uncertainty=planned(
             lambda digests, _: expand(rules.tables.output.uncertainty, folder=digests.seed_folders)
         ),
-        recorded=recorded("results:seeds", "seeds", depends=()),
+        recorded=recorded("results:seeds", "models", "seeds", "resamples", depends=()),
     output:
         csv="{experiment}/seeds.csv",
+        mean_csv="{experiment}/seeds_mean.csv",
         markdown="{experiment}/seeds.md",
     log:
         "work/logs/seeds/{experiment}.log",

@@ -27,6 +27,7 @@ class ModelOutcome:
     decision : how its scores become probabilities and present classes
     histories : for each class, the trainer's (n_rounds, 2) objective and relative duality gap.
         The list is empty for a model that is not trained in rounds.
+    grid : the points that were tried
     """
 
     prediction: Prediction
@@ -34,6 +35,20 @@ class ModelOutcome:
     val_map: float
     decision: Decision
     histories: list[np.ndarray]
+    grid: Sequence[Point] = ()
+
+    @property
+    def at_grid_edge(self) -> list[str]:
+        """The settings whose chosen value is the least or the greatest of several numbers tried.
+
+        Zero is not counted, because it switches a term off and the grid cannot go on past it.
+        """
+        edges = []
+        for name, value in self.chosen.items():
+            tried = {point[name] for point in self.grid if type(point[name]) in (int, float)}
+            if len(tried) > 1 and value and value in (min(tried), max(tried)):
+                edges.append(name)
+        return edges
 
     @cached_property
     def margins(self) -> np.ndarray:
@@ -48,6 +63,7 @@ class Outcome:
     Image m owns rows `offsets[m]:offsets[m + 1]` of each prediction's `evidence` and `figure`,
     and `geometries[m]` says where they lie. An experiment with a segmenter also has `segment`,
     which takes an image's row and a class's number, and finds that class in that image.
+    Bags that were read from files have no `pictures`, and need no geometries.
     """
 
     experiment: str
@@ -56,6 +72,7 @@ class Outcome:
     offsets: np.ndarray
     geometries: Sequence[Geometry]
     segment: Callable[[int, int], "Segmentation"] | None = None
+    pictures: bool = True
 
     def regions(self, row: int) -> slice:
         """The rows of `evidence` and `figure` that belong to an image."""

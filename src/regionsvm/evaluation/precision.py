@@ -1,8 +1,8 @@
-"""Average precision, as the paper and as VOC 2007 define it, in percent.
+"""Average precision, as the paper and as VOC 2007 define it, and ROC AUC, all in percent.
 
 Labels are +1, −1, or 0 for "difficult", which counts as neither. Among equal scores the
-negatives rank first, so a tie never favours the positives. Functions that cover all classes take
-`labels` and `scores` of shape (n_images, n_classes).
+negatives rank first, so a tie never raises an AP. Functions that cover all classes take `labels`
+and `scores` of shape (n_images, n_classes).
 """
 
 from collections.abc import Callable
@@ -42,6 +42,18 @@ def eleven_point_mean(precision: np.ndarray) -> float:
     return 100 * float(best_from_here[positives_needed - 1].mean())
 
 
+def roc_auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive outscores a negative, where a tie counts half.
+
+    It is NaN unless there are both positives and negatives.
+    """
+    positives, negatives = scores[labels > 0], np.sort(scores[labels < 0])
+    if not (len(positives) and len(negatives)):
+        return np.nan
+    beaten = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
+    return 50 * float(beaten.mean()) / len(negatives)
+
+
 def choose_threshold(
     labels: np.ndarray,
     scores: np.ndarray,
@@ -75,7 +87,7 @@ def class_aps(
     scores: np.ndarray,
     measure: Callable[[np.ndarray, np.ndarray], float] = average_precision,
 ) -> np.ndarray:
-    """The AP of each `scorable` class."""
+    """The AP, or another `measure`, of each `scorable` class."""
     return np.array([measure(labels[:, k], scores[:, k]) for k in scorable(labels)])
 
 

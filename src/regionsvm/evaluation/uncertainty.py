@@ -8,16 +8,25 @@ that is drawn k times, below P positives and N negatives, adds
 to the sum of precisions, where H is the harmonic number.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 
-from regionsvm.evaluation.precision import average_precision_voc07, class_aps, ranking, scorable
+from regionsvm.evaluation.precision import (
+    average_precision,
+    average_precision_voc07,
+    class_aps,
+    ranking,
+    roc_auc,
+    scorable,
+)
 
 _RESAMPLES_AT_ONCE = 250
+
+Estimates = dict[tuple[str, str], "Estimate"]  # by model and baseline, which is "" for an mAP
 
 
 @dataclass(frozen=True)
@@ -25,17 +34,21 @@ class Estimate:
     """A model's mAP or, where `baseline` names another model, its gain over that one.
 
     `low` and `high` bound the 95% interval, and are None when there were no resamples.
+    `roc_auc` is the mean over the classes that have both positives and negatives.
+    `at_grid_edge` names the model's settings that were chosen at an end of their grid.
     """
 
     model: str
     baseline: str
     map: float
-    low: float | None
-    high: float | None
-    classes_won: int | None
-    classes: int
-    map_voc07: float
-    val_map: float
+    low: float | None = None
+    high: float | None = None
+    classes_won: int | None = None
+    classes: int | None = None
+    map_voc07: float | None = None
+    val_map: float | None = None
+    roc_auc: float | None = None
+    at_grid_edge: str = ""
 
 
 def estimate(
@@ -44,23 +57,46 @@ def estimate(
     val_maps: dict[str, float],
     resamples: int,
     seed: int,
+    edges: Mapping[str, Sequence[str]] = {},
 ) -> list[Estimate]:
-    """Each model's mAP, then each model's gain over each one before it."""
-    aps = {model: class_aps(labels, values) for model, values in scores.items()}
-    voc07 = {model: class_aps(labels, scores[model], average_precision_voc07) for model in scores}
-    drawn = dict(zip(scores, bootstrap(labels, [*scores.values()], resamples, seed), strict=True))
+    """Each model's mAP, then each model's gain over each one before it.
+
+    A model's scores are (n_images, n_classes), or (n_seeds, n_images, n_classes). Each figure is
+    then the mean over the seeds, and each resample scores all seeds on the same images.
+    """
+    runs = {model: values.reshape(-1, *labels.shape) for model, values in scores.items()}
+    aps, voc07, aucs = (
+        {
+            model: np.mean([class_aps(labels, run, measure) for run in own], axis=0)
+            for model, own in runs.items()
+        }
+        for measure in (average_precision, average_precision_voc07, roc_auc)
+    )
+    maps = bootstrap(labels, [run for own in runs.values() for run in own], resamples, seed)
+    by_model = zip(runs, np.split(maps, len(runs)), strict=True)
+    drawn = {model: own.mean(axis=0) for model, own in by_model}
 
     def row(model: str, baseline: str = "") -> Estimate:
-        gains, gains_voc07, draws = (
-            values[model] - (values[baseline] if baseline else 0) for values in (aps, voc07, drawn)
+        gains, gains_voc07, gains_auc, draws = (
+            values[model] - values.get(baseline, 0) for values in (aps, voc07, aucs, drawn)
         )
-        val_map = val_maps[model] - (val_maps[baseline] if baseline else 0)
-        won = int(np.count_nonzero(gains > 0)) if baseline else None
-        mean, mean_voc07 = float(gains.mean()), float(gains_voc07.mean())
+        mean, gains_auc = float(gains.mean()), gains_auc[~np.isnan(gains_auc)]
         low, high = _interval(mean, draws)
         if low is not None and high is not None and not baseline:
             low, high = max(low, 0.0), min(high, 100.0)
-        return Estimate(model, baseline, mean, low, high, won, len(gains), mean_voc07, val_map)
+        return Estimate(
+            model,
+            baseline,
+            mean,
+            low,
+            high,
+            classes_won=int(np.count_nonzero(gains > 0)) if baseline else None,
+            classes=len(gains),
+            map_voc07=float(gains_voc07.mean()),
+            val_map=val_maps[model] - val_maps.get(baseline, 0),
+            roc_auc=float(gains_auc.mean()) if len(gains_auc) else None,
+            at_grid_edge="" if baseline else " ".join(edges.get(model, ())),
+        )
 
     return [*map(row, scores), *(row(model, other) for other, model in combinations(scores, 2))]
 

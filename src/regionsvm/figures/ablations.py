@@ -1,4 +1,4 @@
-"""The ablations' tables, and one plot of each variant's mAP beside its gain."""
+"""The ablations' tables, and one plot of each variant's mAP beside its gains."""
 
 from itertools import groupby
 from pathlib import Path
@@ -9,13 +9,12 @@ from matplotlib.lines import Line2D
 from regionsvm.evaluation.uncertainty import Estimate
 from regionsvm.figures import published
 from regionsvm.figures.canvas import GREY, canvas, model_colours, shortened
-from regionsvm.figures.published import BASELINE, title
-from regionsvm.figures.summary import MODEL_COLUMNS, map_table, model_rows
-from regionsvm.figures.tables import INTERVALS, Estimates, read_estimates
+from regionsvm.figures.published import BASELINE, BASELINES, HEADLINE, PYRAMID, title
+from regionsvm.figures.summary import Runs, map_table, model_rows, with_published, write_model_rows
+from regionsvm.figures.tables import INTERVALS, read_estimates
 from regionsvm.figures.text import escape_markdown, write_markdown
-from regionsvm.files import write_csv
 
-_MARKERS = {BASELINE: "s", "rblsvm": "o", "rblsvm_v": "D"}
+_MARKERS = {BASELINE: "s", PYRAMID: "^", "rblsvm_one": "v", HEADLINE: "o", "rblsvm_v": "D"}
 _COLOURS = model_colours(_MARKERS)
 _BAND = "#f4f4f4"
 
@@ -33,16 +32,16 @@ def write_ablations(
         for group, members in groupby(uncertainty, key=lambda run: run[0])
     ]
     rows = (
-        [group, label, *row]
+        row | {"group": group, "variant": label}
         for group, variants in groups
         for label, run in variants
         for row in model_rows(run)
     )
-    write_csv(csv, ["group", "variant", *MODEL_COLUMNS], rows)
+    write_model_rows(csv, rows, before=["group", "variant"])
     blocks = []
     for number, (group, variants) in enumerate(groups):
-        table = map_table("variant", variants, origin if number == 0 else "")
-        blocks += [f"## {escape_markdown(group)}", table]
+        table = map_table("variant", variants if number else with_published(variants, origin))
+        blocks += [f"## {escape_markdown(group)}", *table]
     write_markdown(
         markdown,
         "# Ablations",
@@ -53,20 +52,29 @@ def write_ablations(
     _draw(groups, origin, png)
 
 
-def _draw(groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, path: Path) -> None:
+def _draw(groups: list[tuple[str, Runs]], origin: str, path: Path) -> None:
     """`groups` holds each group's name and labelled variants. The first is joined as a ladder."""
     n_rows = sum(len(variants) + 1 for _, variants in groups)
     runs = [run for _, variants in groups for _, run in variants]
     models = [model for model in _MARKERS if any((model, "") in run for run in runs)]
-    with canvas(path, size=(11, 1.4 + max(0.28, 0.13 * len(models)) * n_rows)) as figure:
-        maps, gains = figure.subplots(1, 2, sharey=True, width_ratios=[5, 2])
+    baselines = [model for model in BASELINES if model in models]
+    size = 8 + 3 * len(baselines), 1.4 + max(0.28, 0.13 * len(models)) * n_rows
+    with canvas(path, size=size) as figure:
+        widths = [5, *[2] * len(baselines)]
+        (row_of_axes,) = figure.subplots(
+            1, len(widths), sharey=True, squeeze=False, width_ratios=widths
+        )
+        panels = dict(zip(["", *baselines], row_of_axes, strict=True))
+        maps = panels[""]
         headings: list[int] = []
         labels: list[str] = []
         for number, (group, variants) in enumerate(groups):
             headings.append(len(labels))
             for place, model in enumerate(models):
-                first = len(labels) + 1 + 0.3 * (place - (len(models) - 1) / 2)
-                for axes, baseline in ((maps, ""), (gains, BASELINE)):
+                first = (
+                    len(labels) + 1 + min(0.3, 0.85 / len(models)) * (place - (len(models) - 1) / 2)
+                )
+                for baseline, axes in panels.items():
                     dots = {
                         first + row: run[model, baseline]
                         for row, (_, run) in enumerate(variants)
@@ -78,7 +86,7 @@ def _draw(groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, pa
         maps.set_ylim(n_rows - 0.3, -0.5)
         for row in headings:
             maps.get_yticklabels()[row].set_fontweight("bold")
-        for axes in (maps, gains):
+        for axes in panels.values():
             axes.grid(axis="x")
             axes.margins(x=0.08 if axes is maps else 0.2)
             axes.tick_params(axis="y", length=0)
@@ -86,13 +94,14 @@ def _draw(groups: list[tuple[str, list[tuple[str, Estimates]]]], origin: str, pa
             for row in range(n_rows):
                 if row not in headings:
                     axes.axhspan(row - 0.46, row + 0.46, color=_BAND, linewidth=0, zorder=0)
-        gains.axvline(0, color=GREY, linewidth=0.8)
         maps.set_xlabel("Test mAP (%), with 95% bootstrap interval")
-        gains.set_xlabel(f"Gain over {title(BASELINE)}")
-        if origin == "voc2007":
-            _mark_published(maps, published.MAPS[BASELINE], BASELINE, "right")
-            _mark_published(maps, published.MAPS["rblsvm"], "rblsvm", "left")
-            _mark_published(gains, published.gain("rblsvm")[0], "rblsvm", "center")
+        for baseline in baselines:
+            panels[baseline].axvline(0, color=GREY, linewidth=0.8)
+            panels[baseline].set_xlabel(f"Gain over {title(baseline)}")
+        for (model, baseline), printed in published.estimates([BASELINE, HEADLINE], origin).items():
+            if baseline in panels:
+                side = "center" if baseline else "right" if model == BASELINE else "left"
+                _mark_published(panels[baseline], printed.map, model, side)
         keys = [Line2D([], [], color=_COLOURS[one], marker=_MARKERS[one]) for one in models]
         names, note = map(title, models), published.caveat(origin)
         figure.legend(keys, names, loc="outside lower center", ncols=len(_MARKERS), title=note)

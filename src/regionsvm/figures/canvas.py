@@ -24,6 +24,7 @@ GREY = "#666666"
 # The colour-blind-safe palette of Okabe and Ito, with its pale yellow darkened.
 _MODEL_COLOURS = {
     "bow_svm": "#000000",
+    "pyramid_svm": "#999999",
     "mi_svm": "#009e73",
     "rblsvm": "#d55e00",
     "rblsvm_v": "#0072b2",

@@ -22,8 +22,8 @@ MOST_NAMES = 24
 
 _N_CLASSES = 6
 _PAPERS_HARD_CLASS = "bird"
-_PLACES = {"mi_svm": -1, "rblsvm": 1, "rblsvm_v": 2}  # other models stand between
-_NEARLY_ALL = 2 / 3  # of an image's regions
+_VARIANTS = ("rblsvm_v", "rblsvm_one")  # As in the paper, the RBLSVM is shown only once.
+_NEARLY_ALL = 0.9  # of an image's regions
 _VERDICTS = {  # by an image's label, and by whether the class is called present
     (POSITIVE, True): "",
     (POSITIVE, False): "missed {}",
@@ -32,6 +32,10 @@ _VERDICTS = {  # by an image's label, and by whether the class is called present
     (DIFFICULT, True): "difficult {}",
     (DIFFICULT, False): "difficult {}",
 }
+_EVIDENCE = (
+    "In a typical positive, {share:.0%} of the regions are figure for {judge}, so the third with "
+    "the most evidence for the class is shown as well."
+)
 _PICTURE_PIXELS = 320
 _LABEL_LETTERS = 16
 # Inches: a picture's cell, the space between two models, and the room for labels.
@@ -49,47 +53,54 @@ def write_figure1(
     outcome: Outcome, classes: list[str], images: list[str], *, png: Path, pdf: Path
 ) -> None:
     """Draw the figure. A rule picks the examples that `classes` and `images` leave open."""
+    if not outcome.pictures:
+        with canvas(png, pdf, size=(6.5, 1)) as figure:
+            figure.suptitle("This data set has no pictures to mask.")
+        return
     test = outcome.test
     regional = [name for name, one in outcome.models.items() if one.prediction.figure is not None]
-    models = sorted(regional, key=lambda model: _PLACES.get(model, 0)) or [*outcome.models][:1]
-    judge = HEADLINE if HEADLINE in models else models[-1]
-    margins = outcome.models[judge].margins
-    picked = pick_examples(test, margins, classes, images)
+    if HEADLINE in regional:
+        regional = [name for name in regional if name not in (*_VARIANTS, HEADLINE)] + [HEADLINE]
+    models = regional or [*outcome.models][:1]
+    judge = models[-1]
+    margins, shares = outcome.models[judge].margins, _figure_shares(outcome, judge)
+    picked = pick_examples(test, margins, shares, classes, images)
     shown = list(dict.fromkeys(k for k, _ in picked))
     rows = [(test.classes[k], [Example(row, k) for row in own]) for k, own in picked]
     failures = [] if images else pick_failures(test, margins, shown)
     if failures:
         rows.append(("failures", failures))
 
-    shares = {model: _usual_share(outcome, model) for model in regional}
-    # A mask of nothing or of nearly everything shows nothing, so the evidence stands in for it.
-    blank = {model: share for model, share in shares.items() if not 0 < share <= _NEARLY_ALL}
     columns: list[tuple[str, Painter]] = [
-        (f"{title(model)}, strongest third", partial(_strongest_third, outcome, model))
-        if model in blank
-        else (title(model), partial(region_mask, outcome, model))
-        for model in models
+        (title(model), partial(region_mask, outcome, model)) for model in models
     ]
+    usual = np.median(shares[test.labels == POSITIVE])
+    # A mask of nothing or of nearly everything says little, so the evidence stands beside it.
+    with_evidence = bool(regional) and not 0 < usual <= _NEARLY_ALL
+    if with_evidence:
+        heading = f"{title(judge)}, strongest third"
+        columns.append((heading, partial(_strongest_third, outcome, judge)))
     if outcome.segment:
         columns.append(("pixel masks", partial(pixel_mask, outcome)))
     sentences = [
         "Ground lies under a white mask."
         if regional or outcome.segment
         else "No model here has regions to mask.",
-        _evidence_note(blank),
+        _EVIDENCE.format(judge=shortened(title(judge), 30), share=usual) * with_evidence,
         _class_rule(test, shown, classes) if not images else "",
-        _image_rule(shortened(title(judge), 30), bool(images), bool(failures)),
+        _image_rule(shortened(title(judge), 30), bool(regional), bool(images), bool(failures)),
         caveat(test.origin),
     ]
     _draw(test, margins, rows, columns, " ".join(filter(None, sentences)), png, pdf)
 
 
 def pick_examples(
-    test: Dataset, margins: np.ndarray, classes: list[str], images: list[str]
+    test: Dataset, margins: np.ndarray, shares: np.ndarray, classes: list[str], images: list[str]
 ) -> list[tuple[int, list[int]]]:
     """The figure's rows, each as a class's number and up to two images' rows.
 
-    `margins` holds the scores less the thresholds. No box or mask is read.
+    `margins` holds the scores less the thresholds, and `shares` the share of each image's regions
+    that are figure for each class. No true box or mask is read.
     """
     named = _numbers(classes, test.classes, "class")
     chosen: dict[int, list[int]] = {k: [] for k in named}
@@ -102,21 +113,33 @@ def pick_examples(
         ranked = best_first(test.labels, margins).tolist()
         ranked.sort(key=lambda k: test.classes[k] != _PAPERS_HARD_CLASS)
         chosen = {k: [] for k in sorted(ranked[:_N_CLASSES])}
-    rows = []
+    rows, alone = [], np.count_nonzero(test.labels == POSITIVE, axis=1) == 1
     for k, examples in chosen.items():
-        typical = typical_first(test.labels[:, k], margins[:, k])
+        labels = test.labels[:, k]
+        if np.count_nonzero(alone & (labels == POSITIVE) & (margins[:, k] > 0)) >= 2:
+            labels = labels * alone  # Beside another class, a reader cannot tell what to look for.
+        typical = typical_first(labels, margins[:, k], shares[:, k])
         examples += [row for row in typical if row not in examples][: max(0, 2 - len(examples))]
         rows += [(k, examples[start : start + 2]) for start in range(0, len(examples) or 1, 2)]
     return rows
 
 
-def typical_first(labels: np.ndarray, margins: np.ndarray) -> list[int]:
-    """The true positives a third and two thirds down their ranking, and then all positives."""
+def typical_first(
+    labels: np.ndarray, margins: np.ndarray, shares: np.ndarray | None = None
+) -> list[int]:
+    """The true positives a third and two thirds down their ranking, and then all positives.
+
+    A higher score tends to come with more figure. So where `shares` of figure are given, the two
+    come from the true positives whose share is nearest to the median of all positives.
+    """
     positives = np.flatnonzero(labels == POSITIVE)
-    ranked = positives[np.argsort(-margins[positives], kind="stable")].tolist()
-    found = np.count_nonzero(margins[positives] > 0)
-    typical = [ranked[found // 3], ranked[2 * found // 3]] if found else []
-    return list(dict.fromkeys(typical + ranked))
+    ranked = positives[np.argsort(-margins[positives], kind="stable")]
+    found = ranked[margins[ranked] > 0]
+    if shares is not None and len(found) > 2:
+        distances = np.abs(shares[found] - np.median(shares[positives]))
+        found = found[distances <= np.sort(distances)[1] + 1e-9]
+    typical = found[[len(found) // 3, 2 * len(found) // 3]].tolist() if len(found) else []
+    return list(dict.fromkeys(typical + ranked.tolist()))
 
 
 def pick_failures(test: Dataset, margins: np.ndarray, classes: list[int]) -> list[Example]:
@@ -145,13 +168,13 @@ def _numbers(names: list[str], known: np.ndarray, kind: str) -> list[int]:
     return [numbers[name] for name in dict.fromkeys(names)]
 
 
-def _usual_share(outcome: Outcome, model: str) -> float:
-    """The median share of regions that a model calls figure in its true positives."""
-    fitted, positive = outcome.models[model], outcome.test.labels == POSITIVE
-    figure, found = fitted.prediction.figure, fitted.margins > 0
-    assert figure is not None
-    pairs = np.argwhere(positive & found if (positive & found).any() else positive)
-    return float(np.median([figure[outcome.regions(row), k].mean() for row, k in pairs]))
+def _figure_shares(outcome: Outcome, model: str) -> np.ndarray:
+    """(n_images, n_classes): the share of regions that are figure, for the positives alone."""
+    shares = np.zeros(outcome.test.labels.shape)
+    if (figure := outcome.models[model].prediction.figure) is not None:
+        for row, k in np.argwhere(outcome.test.labels == POSITIVE):
+            shares[row, k] = figure[outcome.regions(row), k].mean()
+    return shares
 
 
 def _strongest_third(
@@ -163,14 +186,6 @@ def _strongest_third(
     return veil(image, ~outcome.geometries[row].paint(ranks < len(ranks) / 3, *image.shape[:2]))
 
 
-def _evidence_note(shares: dict[str, float]) -> str:
-    names = [f"{share:.0%} for {shortened(title(model), 30)}" for model, share in shares.items()]
-    return bool(shares) * (
-        f"The share of regions that are figure in a typical true positive is {' and '.join(names)}"
-        ", which would show little, so there the third with the most evidence is left clear."
-    )
-
-
 def _class_rule(test: Dataset, shown: list[int], named: list[str]) -> str:
     if named:
         return "The classes are named in the settings."
@@ -180,12 +195,13 @@ def _class_rule(test: Dataset, shown: list[int], named: list[str]) -> str:
     return f"The classes are {hard}those with the highest AP."
 
 
-def _image_rule(judge: str, named: bool, failures: bool) -> str:
-    typical = f"{judge}'s true positives a third and two thirds down their ranking"
-    if named:
-        return f"The images are named in the settings, and made up to two per class with {typical}."
-    last = " The last row shows its median miss and median false positive."
-    return f"The images are {typical}.{last * failures}"
+def _image_rule(judge: str, regional: bool, named: bool, failures: bool) -> str:
+    images = "The images are named in the settings, and made up to two per class with"
+    median = ", and whose share of figure is nearest the class's median" * regional
+    return (
+        f"{images if named else 'The images are'} {judge}'s true positives that have no other "
+        f"class where possible{median}. Of those, they lie a third and two thirds down the ranking."
+    ) + " The last row shows the median miss and the median false positive." * failures
 
 
 def _draw(

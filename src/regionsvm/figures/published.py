@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 
-BASELINE, HEADLINE = "bow_svm", "rblsvm"
+from regionsvm.evaluation.uncertainty import Estimate, Estimates
+
+BASELINES = BASELINE, PYRAMID = "bow_svm", "pyramid_svm"
+HEADLINE = "rblsvm"
 _TITLES = {
     "bow_svm": "BoW-SVM",
+    "pyramid_svm": "pyramid SVM",
     "mi_svm": "miSVM",
+    "rblsvm_one": "RBLSVM (one start)",
     "rblsvm": "RBLSVM",
     "rblsvm_v": "RBLSVM (v)",
     "citation_knn": "Citation-kNN",
@@ -57,10 +62,18 @@ def comparable(models: Iterable[str], origin: str) -> list[str]:
     return [model for model in models if origin == "voc2007" and model in MAPS]
 
 
-def gain(model: str) -> tuple[float, int]:
-    """A model's published gain in mAP over the baseline, and the classes that it wins."""
-    won = sum(ours > theirs for ours, theirs in zip(APS[model], APS[BASELINE], strict=True))
-    return round(MAPS[model] - MAPS[BASELINE], 1), won
+def estimates(models: Iterable[str], origin: str) -> Estimates:
+    """The published mAP of each `comparable` model, and its gain over the baseline."""
+    found = {}
+    for model in comparable(models, origin):
+        found[model, ""] = Estimate(model, "", MAPS[model])
+        if model != BASELINE:
+            gain = round(MAPS[model] - MAPS[BASELINE], 1)
+            won = sum(ours > theirs for ours, theirs in zip(APS[model], APS[BASELINE], strict=True))
+            found[model, BASELINE] = Estimate(
+                model, BASELINE, gain, classes_won=won, classes=len(CLASSES)
+            )
+    return found
 
 
 def caveat(origin: str) -> str:

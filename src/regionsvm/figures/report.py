@@ -101,7 +101,7 @@ def write_report(
             + " Look at these first, correct any that are wrong, and train again."
             * bool(count),
             _gallery(
-                _figure(images, row, text, photograph(images, row, _PICTURE_PIXELS))
+                _figure(images, row, text, _photograph(outcome, images, row))
                 for row, _, text in wrong
             ),
         )
@@ -230,11 +230,17 @@ def write_mistakes(outcome: Outcome, model: str, *, page: Path) -> None:
 
 
 def _has_masks(outcome: Outcome, model: str) -> bool:
-    return bool(outcome.segment) or outcome.models[model].prediction.figure is not None
+    regional = outcome.models[model].prediction.figure is not None
+    return outcome.pictures and (regional or bool(outcome.segment))
 
 
-def _masked(outcome: Outcome, model: str, row: int, k: int) -> np.ndarray:
-    image = photograph(outcome.test, row, _PICTURE_PIXELS)
+def _photograph(outcome: Outcome, images: Dataset, row: int) -> np.ndarray | None:
+    return photograph(images, row, _PICTURE_PIXELS) if outcome.pictures else None
+
+
+def _masked(outcome: Outcome, model: str, row: int, k: int) -> np.ndarray | None:
+    if (image := _photograph(outcome, outcome.test, row)) is None:
+        return None
     if outcome.segment:
         return highlight(image, outcome.segment(row, k).labels(*image.shape[:2]) == 1 + k)
     if (figure := outcome.models[model].prediction.figure) is None:
@@ -269,9 +275,11 @@ def _picture(content: bytes, kind: str, text: str, attributes: str = "") -> str:
     return f'<img src="{source}" alt="{escape(text)}" {attributes}>'
 
 
-def _figure(images: Dataset, row: int, caption: str, pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=75)
-    picture, name = _picture(jpeg.getvalue(), "jpeg", caption), _tag("small", images.images[row])
+def _figure(images: Dataset, row: int, caption: str, pixels: np.ndarray | None) -> str:
+    picture, name = "", _tag("small", images.images[row])
+    if pixels is not None:
+        Image.fromarray(pixels).save(jpeg := io.BytesIO(), "JPEG", quality=75)
+        picture = _picture(jpeg.getvalue(), "jpeg", caption)
     return f"<figure>{picture}<figcaption>{_tag('span', caption)}{name}</figcaption></figure>"
 
 

@@ -8,15 +8,17 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
+from regionsvm.evaluation.uncertainty import Estimate, Estimates
 from regionsvm.figures import published
 from regionsvm.figures.localisation import class_means
-from regionsvm.figures.published import BASELINE, HEADLINE, title
+from regionsvm.figures.published import BASELINE, BASELINES, HEADLINE, PYRAMID, title
 from regionsvm.figures.tables import (
     INTERVALS,
-    Estimates,
     classes_won,
+    edge_note,
     read_estimates,
     with_interval,
+    write_estimates,
 )
 from regionsvm.figures.text import (
     MISSING,
@@ -28,8 +30,18 @@ from regionsvm.figures.text import (
 )
 from regionsvm.files import write_csv, write_text
 
+Runs = list[tuple[str, Estimates]]  # each with its name
+
 _MAP_COLUMNS = ("model", "map", "low", "high", "map_voc07", "val_map")
-MODEL_COLUMNS = (*_MAP_COLUMNS, "gain", "gain_low", "gain_high", "classes_won")
+_GAIN_COLUMNS = {
+    "gain": "map",
+    "gain_low": "low",
+    "gain_high": "high",
+    "classes_won": "classes_won",
+}
+_PREFIXES = {BASELINE: "", PYRAMID: "over_pyramid_"}
+# New columns go last, so that programs which read a column by its position keep working.
+_LAST_COLUMNS = ("roc_auc", "at_grid_edge", *(_PREFIXES[PYRAMID] + name for name in _GAIN_COLUMNS))
 _HEAD = """<!doctype html><meta charset="utf-8"><title>Tables</title><style>
 body { font: 15px/1.5 system-ui, sans-serif; margin: 2em; color: #222 }
 table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
@@ -48,30 +60,25 @@ def write_summary(
     markdown: Path,
 ) -> None:
     """Compare experiments. The three inputs map an experiment's name to its CSV file."""
-    runs = {name: read_estimates(path) for name, path in uncertainty.items()}
-    regions = _means(localisation, 2)  # pointing and IoU
-    models = _models(runs.values())
-    header = ["experiment", *MODEL_COLUMNS, "pointing", "iou"]
-    rows = [
-        [name, *row, *regions[name].get(row[0], (None, None))]
-        for name, run in runs.items()
-        for row in model_rows(run)
-    ]
-    for model in published.comparable(models, origin):
-        gain, won = published.gain(model) if model != BASELINE else (None, None)
-        printed = {"model": model, "map": published.MAPS[model], "gain": gain, "classes_won": won}
-        rows.append(["published", *map(printed.get, header[1:])])
-    write_csv(csv, header, rows)
-
+    runs = [(name, read_estimates(path)) for name, path in uncertainty.items()]
+    regions, models = _means(localisation, 2), _models(runs)
     voc07 = [
         [name, *(rounded(getattr(run.get((model, "")), "map_voc07", None)) for model in models)]
-        for name, run in runs.items()
+        for name, run in runs
     ]
+    runs = with_published(runs, origin)
+    rows = []
+    for name, run in runs:
+        for row in model_rows(run):
+            pointing, iou = regions.get(name, {}).get(row["model"], (None, None))
+            rows.append(row | {"experiment": name, "pointing": pointing, "iou": iou})
+    write_model_rows(csv, rows, before=["experiment"], after=["pointing", "iou"])
     write_markdown(
         markdown,
         "# Summary",
         f"Test mAP (%). {INTERVALS} {published.caveat(origin)}",
-        map_table("experiment", list(runs.items()), origin),
+        *map_table("experiment", runs),
+        *_gain_table(runs),
         "## 11-point mAP, as VOC 2007 defines it",
         markdown_table(["experiment", *map(title, models)], voc07),
         *_section("Localisation: pointing / IoU (%)", regions),
@@ -79,24 +86,34 @@ def write_summary(
     )
 
 
-def write_seeds(*, uncertainty: dict[int, Path], csv: Path, markdown: Path) -> None:
-    """Write each mAP and each gain, by seed and over the seeds."""
-    seeds = sorted(uncertainty)
-    estimates = [read_estimates(uncertainty[seed]) for seed in seeds]
-    rows, lines = [], []
-    for model, baseline in estimates[0]:
-        maps = [run[model, baseline].map for run in estimates]
-        spread = [fmean(maps), stdev(maps) if len(maps) > 1 else None, min(maps), max(maps)]
-        rows.append([model, baseline, *spread, *maps])
+def write_seeds(
+    runs: dict[int, Estimates], means: list[Estimate], *, csv: Path, mean_csv: Path, markdown: Path
+) -> None:
+    """Write each mAP and each gain, for the `runs` of each seed and for their `means`."""
+    seeds = sorted(runs)
+    rows, mean_lines, spread_lines = [], [], []
+    for mean in means:
+        model, baseline = mean.model, mean.baseline
+        maps = [runs[seed][model, baseline].map for seed in seeds]
+        spread = [fmean(maps), stdev(maps) if len(maps) > 1 else None, min(maps), max(maps), *maps]
+        rows.append([model, baseline, *spread])
         name = _difference(model, baseline) if baseline else title(model)
-        lines.append([name, *(rounded(value, ".2f") for value in [*spread, *maps])])
+        voc07 = rounded(mean.map_voc07, "+.1f" if baseline else ".1f")
+        mean_lines.append([name, with_interval(mean), voc07, classes_won(mean)])
+        spread_lines.append([name, *(rounded(value, ".2f") for value in spread)])
     header = ["mean", "sd", "min", "max", *(f"seed_{seed}" for seed in seeds)]
     write_csv(csv, ["model", "baseline", *header], rows)
+    write_estimates(mean_csv, means)
     write_markdown(
         markdown,
+        "# Mean over seeds",
+        f"Test mAP (%) and its differences. {INTERVALS} Each resample takes the mean over the "
+        "seeds, so an interval covers the choice of test images, and not that of the seeds.",
+        markdown_table(["model", "mAP", "11-point mAP", "classes won"], mean_lines),
+        edge_note(means),
         "# Spread over seeds",
-        "Test mAP (%) and its differences, seed by seed. sd is the sample standard deviation.",
-        markdown_table(["model", *header], lines),
+        "The same mAPs and differences, seed by seed. sd is the sample standard deviation.",
+        markdown_table(["model", *header], spread_lines),
     )
 
 
@@ -122,40 +139,72 @@ def write_page(
     write_text(page, _HEAD + body)
 
 
-def _models(runs: Iterable[Estimates]) -> list[str]:
-    return list(dict.fromkeys(model for run in runs for model, baseline in run if not baseline))
+def _models(runs: Runs) -> list[str]:
+    return list(dict.fromkeys(model for _, run in runs for model, baseline in run if not baseline))
 
 
 def _difference(model: str, baseline: str) -> str:
     return f"{title(model)} − {title(baseline)}"
 
 
-def model_rows(run: Estimates) -> list[list[Any]]:
-    """Each model's cells under `MODEL_COLUMNS`."""
-    rows = []
-    for model in _models([run]):
-        gain = run.get((model, BASELINE))
-        gains = [gain.map, gain.low, gain.high, gain.classes_won] if gain else [None] * 4
-        rows.append([*(getattr(run[model, ""], column) for column in _MAP_COLUMNS), *gains])
-    return rows
+def with_published(runs: Runs, origin: str) -> Runs:
+    """`runs`, followed by the paper's figures for the same models if the data is the same."""
+    printed = published.estimates(_models(runs), origin)
+    return [*runs, ("published", printed)] if printed else runs
 
 
-def map_table(heading: str, runs: list[tuple[str, Estimates]], origin: str) -> str:
-    """A Markdown table with one row of mAPs for each named run."""
-    models = _models(run for _, run in runs)
-    rows = []
-    for name, run in runs:
-        gain = run.get((HEADLINE, BASELINE))
-        maps = [with_interval(run.get((model, ""))) for model in models]
-        rows.append([name, *maps, with_interval(gain), classes_won(gain)])
-    if published.comparable(models, origin):
-        points, won = published.gain(HEADLINE)
-        maps = [rounded(published.MAPS.get(model)) for model in models]
-        rows.append(["published", *maps, f"{points:+.1f}", f"{won} of {len(published.CLASSES)}"])
+def model_rows(run: Estimates) -> list[dict[str, Any]]:
+    """One row for each model, with its mAP and its gain over each baseline."""
+    rows = {model: dict(vars(one)) for (model, baseline), one in run.items() if not baseline}
+    for (model, baseline), gain in run.items():
+        if baseline in _PREFIXES:
+            for column, field in _GAIN_COLUMNS.items():
+                rows[model][_PREFIXES[baseline] + column] = getattr(gain, field)
+    return list(rows.values())
+
+
+def write_model_rows(
+    path: Path, rows: Iterable[dict[str, Any]], before: Sequence[str], after: Sequence[str] = ()
+) -> None:
+    """Write `model_rows`, to which the caller has added the columns `before` and `after`."""
+    header = [*before, *_MAP_COLUMNS, *_GAIN_COLUMNS, *after, *_LAST_COLUMNS]
+    write_csv(path, header, ([*map(row.get, header)] for row in rows))
+
+
+def map_table(heading: str, runs: Runs) -> list[str]:
+    """A Markdown table and its note. Each run's row has its mAPs, and the RBLSVM's gains."""
+    models = _models(runs)
+    baselines = [one for one in BASELINES if any((HEADLINE, one) in run for _, run in runs)]
     header = [heading, *map(title, models)]
-    if any((HEADLINE, BASELINE) in run for _, run in runs):
-        header += [_difference(HEADLINE, BASELINE), "classes won"]
-    return markdown_table(header, [row[: len(header)] for row in rows])
+    header += [cell for one in baselines for cell in (_difference(HEADLINE, one), "classes won")]
+    rows = [
+        [
+            name,
+            *(with_interval(run.get((model, ""))) for model in models),
+            *_gain_cells(run, HEADLINE, baselines),
+        ]
+        for name, run in runs
+    ]
+    return [markdown_table(header, rows), edge_note(one for _, run in runs for one in run.values())]
+
+
+def _gain_table(runs: Runs) -> list[str]:
+    """The gains that `map_table` leaves out."""
+    baselines = [one for one in BASELINES if one in _models(runs)]
+    header = [cell for one in baselines for cell in (f"over {title(one)}", "classes won")]
+    rows = [
+        [name, title(model), *_gain_cells(run, model, baselines)]
+        for name, run in runs
+        for model in _models([(name, run)])
+        if model != HEADLINE and any((model, one) in run for one in baselines)
+    ]
+    table = markdown_table(["experiment", "model", *header], rows, labels=2)
+    return ["## Gains of the other models", table] if rows else []
+
+
+def _gain_cells(run: Estimates, model: str, baselines: list[str]) -> list[str]:
+    gains = [run.get((model, baseline)) for baseline in baselines]
+    return [cell for gain in gains for cell in (with_interval(gain), classes_won(gain))]
 
 
 def _means(files: dict[str, Path], count: int) -> dict[str, dict[str, list[float]]]:

@@ -1,7 +1,7 @@
 """An experiment's test scores, and the paper's Table 1 with its intervals and thresholds."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import numpy as np
 from regionsvm.errors import UserError
 from regionsvm.evaluation.outcome import Outcome
 from regionsvm.evaluation.precision import (
+    average_precision,
     average_precision_voc07,
     class_aps,
     precision_recall_f1,
+    roc_auc,
     scorable,
 )
-from regionsvm.evaluation.uncertainty import Estimate, estimate
+from regionsvm.evaluation.uncertainty import Estimate, Estimates, estimate
 from regionsvm.figures import published
 from regionsvm.figures.published import title
 from regionsvm.figures.text import (
@@ -33,10 +35,10 @@ from regionsvm.figures.text import (
 from regionsvm.files import atomic, csv_line, write_csv, write_text
 
 Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
-Aps = dict[str, dict[str, tuple[float, float]]]  # both kinds of AP, by model and by class
-Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
+Aps = dict[str, dict[str, list[float]]]  # both kinds of AP and ROC AUC, by model and by class
 
 INTERVALS = "Parentheses hold 95% intervals from a paired bootstrap over the test images."
+EDGE = "†"
 
 _MOST_CLASSES_ACROSS = 20
 _COLUMNS_A_BLOCK = 8
@@ -84,20 +86,22 @@ def write_table1(
     classes = test.classes[scorable(test.labels)].tolist()
     if not classes:
         raise UserError("No test image is a positive of any class, so there is nothing to score.")
-    # The baseline goes first, so that every comparison with it is a gain over it.
-    models = sorted(outcome.models, key=lambda model: model != published.BASELINE)
-    scores = {model: outcome.models[model].prediction.scores for model in models}
-    val_maps = {model: float(outcome.models[model].val_map) for model in models}
-    estimates = estimate(test.labels, scores, val_maps, resamples, seed)
+    # The baselines go first, so that every comparison with one of them is a gain over it.
+    baselines = [model for model in published.BASELINES if model in outcome.models]
+    models = {model: outcome.models[model] for model in [*baselines, *outcome.models]}
+    scores = {model: fitted.prediction.scores for model, fitted in models.items()}
+    val_maps = {model: float(fitted.val_map) for model, fitted in models.items()}
+    edges = {model: fitted.at_grid_edge for model, fitted in models.items()}
+    estimates = estimate(test.labels, scores, val_maps, resamples, seed, edges)
     aps: Aps = {}
     for model in models:
-        paper = class_aps(test.labels, scores[model])
-        voc07 = class_aps(test.labels, scores[model], average_precision_voc07)
-        aps[model] = dict(zip(classes, zip(paper, voc07, strict=True), strict=True))
+        measures = average_precision, average_precision_voc07, roc_auc
+        values = [class_aps(test.labels, scores[model], measure) for measure in measures]
+        aps[model] = dict(zip(classes, np.transpose(values).tolist(), strict=True))
 
     _write_aps(outcome, aps, csv)
     _write_thresholds(outcome, thresholds)
-    write_csv(uncertainty, [field.name for field in fields(Estimate)], map(astuple, estimates))
+    write_estimates(uncertainty, estimates)
     blocks, caption = _blocks(_grid(aps, classes, test.origin)), _caption(outcome)
     write_markdown(
         markdown,
@@ -114,13 +118,13 @@ def write_table1(
 
 def _write_aps(outcome: Outcome, aps: Aps, path: Path) -> None:
     settings = list(dict.fromkeys(key for one in outcome.models.values() for key in one.chosen))
-    rows = (
-        [model, name, *aps[model].get(name, (None, None))]
-        + [_setting(outcome.models[model].chosen.get(key)) for key in settings]
-        for model in aps
-        for name in outcome.test.classes.tolist()
-    )
-    write_csv(path, ["model", "class", "ap", "ap_voc07", *settings], rows)
+    rows = []
+    for model, by_class in aps.items():
+        chosen = [_setting(outcome.models[model].chosen.get(key)) for key in settings]
+        for name in outcome.test.classes.tolist():
+            ap, voc07, auc = (None if np.isnan(x) else x for x in by_class.get(name, [np.nan] * 3))
+            rows.append([model, name, ap, voc07, *chosen, auc])
+    write_csv(path, ["model", "class", "ap", "ap_voc07", *settings, "roc_auc"], rows)
 
 
 def _setting(value: Any) -> Any:
@@ -142,7 +146,7 @@ def _write_thresholds(outcome: Outcome, path: Path) -> None:
 def _grid(aps: Aps, classes: list[str], origin: str) -> Grid:
     """One row per model, and one column per class followed by the means of both APs."""
     values = np.array([[*by_class.values()] for by_class in aps.values()])
-    values = np.hstack([values[:, :, 0], values.mean(axis=1)])
+    values = np.hstack([values[:, :, 0], values[:, :, :2].mean(axis=1)])
     # The best is judged as printed, so that two cells that read the same are set the same.
     best = [rounded(value) if len(aps) > 1 else None for value in values.max(axis=0)]
     grid = [["", *classes, "mean AP", "11-point mean"]]
@@ -174,6 +178,13 @@ def _caption(outcome: Outcome) -> str:
         sentences.append("Published rows are from Yakhnenko, Verbeek and Schmid (2011).")
     if unscored := np.delete(test.classes, scorable(test.labels)).tolist():
         sentences.append(f"Left out, as they have no positive test image: {', '.join(unscored)}.")
+    edges = [
+        f"{name} of {title(model)}"
+        for model, fitted in outcome.models.items()
+        for name in fitted.at_grid_edge
+    ]
+    if edges:
+        sentences.append(f"Chosen at an edge of the grid: {', '.join(edges)}.")
     return " ".join([*sentences, published.caveat(test.origin)])
 
 
@@ -194,6 +205,7 @@ def _estimate_tables(outcome: Outcome, estimates: list[Estimate]) -> list[str]:
     ]
     return [
         markdown_table(["model", "chosen settings", "held-out mAP", "test mAP"], maps, labels=2),
+        edge_note(estimates),
         markdown_table(["model", "over", "gain", "classes won"], gains, labels=2) if gains else "",
     ]
 
@@ -212,16 +224,20 @@ def _tabulars(block: Grid) -> Iterator[str]:
         yield "\n".join(lines) + "\n"
 
 
-def read_estimates(uncertainty: Path) -> Estimates:
-    """Read back the file of intervals that `write_table1` wrote."""
+def write_estimates(path: Path, estimates: Iterable[Estimate]) -> None:
+    write_csv(path, [field.name for field in fields(Estimate)], map(astuple, estimates))
+
+
+def read_estimates(path: Path) -> Estimates:
+    """Read a file from `write_estimates`. That of an earlier release has fewer columns."""
     estimates = {}
-    for row in read_csv(uncertainty):
-        names = row.pop("model"), row.pop("baseline")
+    for row in read_csv(path):
+        names, edges = (row.pop("model"), row.pop("baseline")), row.pop("at_grid_edge", "")
         numbers: dict[str, Any] = {
             column: (int if column.startswith("classes") else float)(cell) if cell else None
             for column, cell in row.items()
         }
-        estimates[names] = Estimate(*names, **numbers)
+        estimates[names] = Estimate(*names, **numbers, at_grid_edge=edges)
     return estimates
 
 
@@ -230,9 +246,16 @@ def with_interval(estimate: Estimate | None) -> str:
     if estimate is None:
         return MISSING
     style = "+.1f" if estimate.baseline else ".1f"
+    value = format(estimate.map, style) + EDGE * bool(estimate.at_grid_edge)
     if estimate.low is None:
-        return format(estimate.map, style)
-    return f"{estimate.map:{style}} ({estimate.low:{style}}, {estimate.high:{style}})"
+        return value
+    return f"{value} ({estimate.low:{style}}, {estimate.high:{style}})"
+
+
+def edge_note(estimates: Iterable[Estimate]) -> str:
+    """The meaning of the mark that `with_interval` sets, if any of `estimates` has it."""
+    note = f"{EDGE} A setting was chosen at an edge of its grid, so a wider grid may do better."
+    return note * any(one.at_grid_edge for one in estimates)
 
 
 def classes_won(estimate: Estimate | None) -> str:

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def outcome_of(
     """
     test, records = Dataset.load(table), Records.read(bags)
     order = np.argsort(test.images, kind="stable")
-    geometries = [geometry_of(records.field("geometry", image)) for image in order]
+    pictures = "geometry" in records.values
+    geometries = [geometry_of(records.field("geometry", image)) for image in order if pictures]
     stored = offsets_of(records.sizes)
     regions = ranges(stored[order], stored[order + 1])
     outcomes = {}
@@ -57,10 +59,10 @@ def outcome_of(
             selected["val_map"],
             Decision(**json.loads(arrays["decision"].item())),
             unpack_histories(arrays),
+            selected["grid"],
         )
-    outcome = Outcome(
-        experiment, test[order], outcomes, offsets_of(records.sizes[order]), geometries
-    )
+    offsets = offsets_of(records.sizes[order])
+    outcome = Outcome(experiment, test[order], outcomes, offsets, geometries, pictures=pictures)
     if not pixel_masks.get("state"):
         return outcome
     from regionsvm.stages.masks import segmenting
@@ -176,10 +178,32 @@ def export(
     saved.save(model)
 
 
-def seeds(uncertainty: list[Path], csv: Path, markdown: Path, seeds: list[int]) -> None:
+def seeds(
+    table: Path,
+    scores: list[Path],
+    uncertainty: list[Path],
+    models: list[str],
+    seeds: list[int],
+    resamples: int,
+    **outputs: Path,
+) -> None:
+    """`scores` holds the files of all `models` for the first seed, then the second, and so on."""
+    from regionsvm.evaluation.uncertainty import estimate
     from regionsvm.figures.summary import write_seeds
+    from regionsvm.figures.tables import read_estimates
 
-    write_seeds(uncertainty=dict(zip(seeds, uncertainty, strict=True)), csv=csv, markdown=markdown)
+    runs = list(map(read_estimates, uncertainty))
+    means = list(runs[0].values())
+    if len(runs) > 1:
+        test, found, val_maps, edges = Dataset.load(table), {}, {}, {}
+        for model in (one.model for one in means if not one.baseline):
+            files = scores[models.index(model) :: len(models)]
+            found[model] = np.array([load_arrays(file)["scores"] for file in files])
+            own = [run[model, ""] for run in runs]
+            val_maps[model] = fmean(one.val_map or 0 for one in own)
+            edges[model] = sorted({name for one in own for name in one.at_grid_edge.split()})
+        means = estimate(test.labels, found, val_maps, resamples, seeds[0], edges)
+    write_seeds(dict(zip(seeds, runs, strict=True)), means, **outputs)
 
 
 def manifest(

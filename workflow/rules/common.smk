@@ -1,18 +1,13 @@
-# The words that the rules are written in. A rule's `{digest}` stands for the code, settings and
-# inputs of its job, and `regionsvm.stages.digests` computes it.
-import json
+# Sets up the run that all rules share. A rule's `{digest}` stands for the code, settings and inputs
+# of its job, and `regionsvm.stages.digests` computes it.
 import os
-import shlex
 import sys
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from regionsvm.errors import ERROR_PREFIX, UserError
-from regionsvm.parts import need_of
 from regionsvm.settings import COMBINED, read_yaml
 from regionsvm.stages import fork_server
-from regionsvm.stages.inputs import SHARD
 from regionsvm.stages.run import DIGEST, Run
 
 
@@ -47,7 +42,6 @@ with plain_errors():
 
 DEPLOYMENTS = {method.name for method in workflow.deployment_settings.deployment_method}
 ENVIRONMENT = "../../envs/regionsvm.yaml"
-PARTS = ("trainval", "test")
 SEGMENTING = ("segmenter", "descriptor", "seed", "max_side", "levels")
 
 
@@ -62,6 +56,11 @@ def create_report(report_settings, create=workflow.create_report, **others):
 workflow.create_report = create_report
 
 
+def shown(what):
+    """How a result appears in `snakemake --report`."""
+    return {"category": "{experiment}", "labels": {"result": what}}
+
+
 wildcard_constraints:
     digest=DIGEST.pattern,
     shard=DIGEST.pattern,
@@ -70,246 +69,3 @@ wildcard_constraints:
     part="trainval|test",
     experiment="[a-z][a-z0-9_]*",
     folder="(ablations/)?[a-z][a-z0-9_]*(/seeds/[0-9]+)?",
-
-
-# What a job reads
-
-
-def planned(function):
-    """An input function from `function(digests, job)`, where `job` holds the job's wildcards."""
-
-    def evaluate(wildcards):
-        # These functions write small files, which a cached listing of their folder would miss.
-        workflow.iocache.remaining_wait_time = 0
-        with plain_errors():
-            return function(RUN.digests_for(job := dict(wildcards.items())), job)
-
-    return evaluate
-
-
-def outputs_of(rule, output=0, **chosen):
-    """What another rule writes for this job. The two share the wildcards that are not `chosen`.
-
-    `output` names one of its outputs, and is the first by default. A chosen value is text, or a
-    function that gives text or a list, such as `every_class`.
-    """
-
-    def paths(digests, job):
-        jobs, several = [job], False
-        for name, choice in chosen.items():
-            found = [choice(digests, job) if callable(choice) else choice for job in jobs]
-            several |= not all(isinstance(values, str) for values in found)
-            jobs = [job | {name: v} for job, values in zip(jobs, found) for v in flatten([values])]
-        jobs = [job | {"digest": digests.of(rule.rule.name, job)} for job in jobs]
-        files = [str(rule.output[output]).format(**job) for job in jobs if job["digest"]]
-        return files if several or not files else files[0]
-
-    return planned(paths)
-
-
-def every_part(digests, job):
-    return list(PARTS)
-
-
-def shards_of(part):
-    return lambda digests, job: RUN.inputs.shards(part.format(**job))
-
-
-def with_masks(experiments):
-    return [name for name in experiments if RUN.settings.experiments[name].segmenter]
-
-
-def every_class(digests, job):
-    return list(digests.class_groups(job["model"]))
-
-
-def every_model(digests, job):
-    return digests.models
-
-
-def every_member(digests, job):
-    return digests.experiment.combine
-
-
-def exported_model(digests, job):
-    return digests.export
-
-
-def every_bag_file(digests, job):
-    return list(digests.bag_files)
-
-
-def every_learner(digests, job):
-    return list(digests.learners)
-
-
-def its_shard(digests, job):
-    return job["shard"]
-
-
-def vocabulary_sample(digests, job):
-    return digests.sample
-
-
-def all_of(part):
-    return lambda digests, job: RUN.inputs.whole(part)
-
-
-def tables_for_the_page(digests, job):
-    tables = [rules.tables.output.markdown, rules.localisation.output.markdown]
-    tables += [rules.segmentation.output.markdown] * bool(digests.experiment.segmenter)
-    return [str(table).format(folder=digests.name, **job) for table in tables]
-
-
-def mask_scores(digests, job):
-    return expand(rules.segmentation.output.csv, experiment=with_masks([digests.name]))
-
-
-def images_of(shard):
-    """The list of a shard's images. Its name is a digest, so its date does not matter."""
-    return ancient(planned(lambda digests, job: SHARD.format(shard=shard(digests, job))))
-
-
-def token_stores(digests, shard=""):
-    if not (digest := digests.of("describe")):
-        return []
-    pattern = str(rules.describe.output.tokens).format(digest=digest, shard="{shard}")
-    return RUN.inputs.token_shards(pattern, shard)
-
-
-def tokens_of(shard):
-    """The stores that hold the tokens of a shard's images, if the descriptor's are kept."""
-    return outputs_of(
-        rules.describe, shard=lambda digests, job: token_stores(digests, shard(digests, job))
-    )
-
-
-def labels_of_its_classes():
-    """Trainval's folds, and the labels of the job's classes, or of all."""
-    return ancient(
-        planned(lambda digests, job: digests.labels(job.get("model", ""), job.get("classes", "")))
-    )
-
-
-def table_of(part):
-    """The `Dataset` of "trainval" or "test", in the order of the stored bags, or of "all"."""
-    return ancient(planned(lambda digests, job: RUN.inputs.table(part.format(**job))))
-
-
-def recorded(stage, *names, depends=("outcome",)):
-    """The settings of a result with a fixed name, in a file that changes when it must be redone.
-
-    The file also covers the values that the result `depends` on, and the code of `module:function`.
-    A user's rule gives a plain name instead.
-    """
-
-    def file(digests, job):
-        uses(digests, job)
-        package, _, function = stage.rpartition(":")
-        content = {
-            "settings": {name: digests.value(name) for name in names},
-            "depends": [package and RUN.code.of_stage(stage), *map(digests.value, depends)],
-        }
-        return RUN.record(folder_of(job), function, content)
-
-    return planned(file)
-
-
-@cache
-def used_by(digests):
-    """The names of all that an experiment is made from, which `clean` keeps."""
-    files = [digests.sample, digests.labels(), *token_stores(digests)]
-    for part in RUN.inputs.parts:
-        files += [RUN.inputs.table(part), RUN.inputs.whole(part), *RUN.inputs.shards(part)]
-    for model in digests.experiment.models:
-        files += [digests.labels(model, classes) for classes in digests.class_groups(model)]
-    return {"stages": list(digests.everything()), "files": files}
-
-
-def uses(digests, job):
-    """The file that lists them, for a job of an experiment."""
-    return folder_of(job) and RUN.record(folder_of(job), "uses", used_by(digests))
-
-
-def folder_of(job):
-    return job.get("folder") or job.get("experiment", "")
-
-
-def at_once(action):
-    """A target that needs no job. The action runs while the graph is built."""
-
-    def no_inputs(wildcards):
-        with plain_errors():
-            action()
-        return []
-
-    return no_inputs
-
-
-def remove_unused():
-    wanted = [json.dumps(used_by(RUN.digests(name))) for name in RUN.top.run]
-    if mode() == "work":
-        RUN.clean(wanted)
-
-
-# What a job runs
-
-
-def settings(*names):
-    """Some of the settings that the job's digest covers."""
-
-    def option(wildcards):
-        covered = RUN.look_up(wildcards.digest)[1]
-        chosen = json.dumps({name: covered[name] for name in names})
-        return shlex.quote(f"--settings={chosen}")
-
-    return option
-
-
-def named_files(wildcards, input, output):
-    """The job's inputs and outputs as options: `--bags=PATH`, or `--shards PATH PATH` for a list."""
-    words = []
-    for name, paths in [*input.items(), *output.items()]:
-        words += [f"--{name}={paths}"] if isinstance(paths, str) else [f"--{name}", *paths]
-    return shlex.join(words)
-
-
-def stage(function):
-    """The command that calls a function of `regionsvm.stages` with the rule's params."""
-    python = [sys.executable]
-    if "CONDA" in DEPLOYMENTS:
-        python = ["env", f"PYTHONPATH={RUN.package_link()}", "python"]
-    words = [*python, "-m", "regionsvm.stages", function, f"--modules={RUN.launch_folder}"]
-    return shlex.join(words).replace("{", "{{").replace("}", "}}") + " {params} --log={log:q}"
-
-
-# What a job asks a cluster for. Each retry doubles it.
-
-
-@cache
-def megabytes_in(path):
-    """Where the input does not exist yet, the error makes Snakemake ask again later."""
-    return sum(file.stat().st_size for file in [Path(path), *Path(path).rglob("*")]) / 1e6
-
-
-def growing(least, per_input_megabyte=0, plus=lambda wildcards: 0):
-    def amount(wildcards, input, attempt):
-        held = set(input) - set(input.get("tokens", []))  # Tokens are read one image at a time.
-        size = sum(map(megabytes_in, held)) if per_input_megabyte else 0
-        return round(least + per_input_megabyte * size + plus(wildcards)) * 2 ** (attempt - 1)
-
-    return amount
-
-
-def declared_megabytes(wildcards):
-    """What the parts that the job uses say that they need."""
-    pairs = len(RUN.inputs.parts["trainval"]) ** 2
-    return sum(
-        need_of(role, spec, "megabytes") + need_of(role, spec, "bytes_per_image_pair") * pairs / 1e6
-        for role, spec in RUN.parts_for(wildcards.digest).items()
-    )
-
-
-def shown(what):
-    """How a result appears in `snakemake --report`."""
-    return {"category": "{experiment}", "labels": {"result": what}}

@@ -89,7 +89,7 @@ def _descriptors() -> np.ndarray:
 
 def words(example: np.ndarray) -> Step:
     points = _descriptors()
-    return lambda _: nearest(points, points[:1000])
+    return lambda _: nearest(points, {"words": points[:1000]})
 
 
 def product(example: np.ndarray) -> Step:

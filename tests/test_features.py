@@ -9,6 +9,7 @@ from skimage import data
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from regionsvm.errors import UserError
 from regionsvm.features.backbone import Backbone
 from regionsvm.features.dense_sift import DenseSift
 from regionsvm.features.fisher import Fisher
@@ -72,13 +73,30 @@ def test_tiny_and_blank_images_are_described(descriptor, shape):
 
 
 @seeded
-@given(st.integers(0, 2**31), st.integers(0, 1100))
-def test_nearest_word_equals_brute_force(seed, count):
-    random = np.random.default_rng(seed)
-    points, words = (random.integers(-90, 90, (n, 32)).astype(np.float32) for n in (count, 40))
-    assert np.array_equal(
-        nearest(points, words), cdist(points, words, "sqeuclidean").argmin(axis=1)
-    )
+@given(
+    st.integers(0, 300),
+    st.integers(1, 40),
+    st.integers(1, 33),
+    st.sampled_from([2, 90, 4000, 50_000]),  # Small values tie, and large ones overflow 16 bits.
+    st.booleans(),
+)
+def test_nearest_word_equals_brute_force(count, size, length, largest, projected):
+    random = np.random.default_rng([count, size])
+    descriptors = random.uniform(-largest, largest, (count, length)).astype(np.float32)
+    descriptors[::7] *= 9
+    vocabulary, points = {"scale": np.float32([0.5])}, np.rint(descriptors.astype(float) / 2)
+    if projected and largest < 1000:
+        axes = np.linalg.qr(random.normal(size=(length, length // 2 + 1)))[0]
+        vocabulary["axes"] = np.rint(1024 * axes).astype(np.float32)
+        points = np.rint(points @ vocabulary["axes"] / 1024)
+    words = random.integers(-largest, largest, (size, points.shape[1])).astype(np.float32)
+    expected = cdist(points, words, "sqeuclidean").argmin(axis=1)
+    assert np.array_equal(nearest(descriptors, vocabulary | {"words": words}), expected)
+
+
+def test_words_of_another_length_are_refused():
+    with pytest.raises(UserError, match="another length"):
+        nearest(np.ones((5, 4)), {"words": np.ones((3, 64))})
 
 
 def test_k_means_is_as_tight_as_scikit_learns():
@@ -179,6 +197,14 @@ def test_edges_between_unlike_colours_are_weaker():
     assert edges.tolist() == [[0, 1], [0, 2], [1, 3], [2, 3]]
     apart = 1 / (1 + np.sqrt(6))  # each of three channels has all its mass in another bin
     np.testing.assert_allclose(weights, [apart, 1, 1, apart], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (4, 1), (1, 4), (3, 999)])
+def test_dense_features_are_rounded_as_numpy_rounds(shape):
+    random = np.random.default_rng(0)
+    regions = (random.normal(size=shape) * 10 ** random.uniform(-9, 4, shape)).astype(np.float32)
+    packed = pack_features(regions, "dense")["features"]
+    np.testing.assert_array_equal(packed, regions.astype(np.float16), strict=True)
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse"])

@@ -79,9 +79,9 @@ def orientation_map(grey: np.ndarray, width: float, blur: float) -> np.ndarray:
     pixels = cv2.resize(pixels, (columns * CELL, rows * CELL), interpolation=cv2.INTER_AREA)
     if blur:
         pixels = cv2.GaussianBlur(pixels, (0, 0), blur)
-    cells = np.zeros((rows + 2, (columns + 2) * ORIENTATIONS), np.float32)
+    cells = np.zeros((rows + 2, ORIENTATIONS, columns), np.float32)
     _vote(*gradients(pixels), cells)
-    return np.ascontiguousarray(cells.reshape(rows + 2, -1, ORIENTATIONS)[1:-1, 1:-1])
+    return np.ascontiguousarray(cells[1:-1].transpose(0, 2, 1))
 
 
 def gradients(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,39 +101,40 @@ def normalised(histograms: np.ndarray) -> np.ndarray:
 
 @compiled
 def _vote(magnitudes: np.ndarray, angles: np.ndarray, cells: np.ndarray) -> None:
-    """Share each gradient between two orientations and four cells. `cells` has a border of one."""
-    one = np.float32(1)
-    width = magnitudes.shape[1]
-    pixels = np.zeros((width + 2 * CELL, ORIENTATIONS), np.float32)
-    line = np.empty(cells.shape[1], np.float32)
+    """Share each gradient between two orientations and four cells.
+
+    `cells` is (rows + 2, 8, columns). Taking one orientation at a time lets every loop vectorise.
+    """
+    one, width = np.float32(1), magnitudes.shape[1]
+    lowers, votes = np.zeros(width + CELL, np.int32), np.zeros(width + CELL, np.float32)
+    lower_shares, upper_shares = np.zeros_like(votes), np.zeros_like(votes)
     for y in range(len(magnitudes)):
         for x in range(width):
             position = angles[y, x] * np.float32(ORIENTATIONS / (2 * np.pi))
-            lower = np.uint32(position)
+            lower = np.int32(position)
             upper_share = magnitudes[y, x] * (position - np.float32(lower))
-            pixels[x + CELL, lower & 7] = magnitudes[y, x] - upper_share
-            pixels[x + CELL, (lower + 1) & 7] = upper_share
-        flat = pixels.ravel()
-        for entry in range(len(line)):
-            line[entry] = 0
-        for column in range(1, len(line) // ORIENTATIONS - 1):
-            near = flat[(column * CELL - CELL // 2) * ORIENTATIONS :]
-            out = line[column * ORIENTATIONS :]
-            for o in range(ORIENTATIONS):
-                out[o] = (
-                    np.float32(0.125) * (near[o] + near[o + 56])
-                    + np.float32(0.375) * (near[o + 8] + near[o + 48])
-                    + np.float32(0.625) * (near[o + 16] + near[o + 40])
-                    + np.float32(0.875) * (near[o + 24] + near[o + 32])
-                )
-        for entry in range(len(flat)):
-            flat[entry] = 0
+            lowers[x + CELL // 2] = lower & 7
+            upper_shares[x + CELL // 2] = upper_share
+            lower_shares[x + CELL // 2] = magnitudes[y, x] - upper_share
         place = np.float32((y + 0.5) / CELL + 0.5)
-        above, below = cells[int(place)], cells[int(place) + 1]
-        share = place - np.float32(int(place))
-        for entry in range(len(line)):
-            above[entry] += (one - share) * line[entry]
-            below[entry] += share * line[entry]
+        row = np.uint64(place)
+        share = place - np.float32(row)
+        for o in range(ORIENTATIONS):
+            own, previous = np.int32(o), np.int32((o - 1) & 7)
+            for x in range(len(votes)):
+                lower_share, upper_share = lower_shares[x], upper_shares[x]
+                vote = upper_share if lowers[x] == previous else np.float32(0)
+                votes[x] = lower_share if lowers[x] == own else vote
+            for column in range(width // CELL):
+                x = column * CELL
+                line = (
+                    np.float32(0.125) * (votes[x] + votes[x + 7])
+                    + np.float32(0.375) * (votes[x + 1] + votes[x + 6])
+                    + np.float32(0.625) * (votes[x + 2] + votes[x + 5])
+                    + np.float32(0.875) * (votes[x + 3] + votes[x + 4])
+                )
+                cells[row, o, column] += (one - share) * line
+                cells[row + np.uint64(1), o, column] += share * line
 
 
 @compiled
@@ -149,24 +150,24 @@ def _read(
     """Cut out the descriptors at `places`, and normalise, clip and normalise again as Lowe does."""
     rows, columns = cells.shape[:2]
     flat, run = cells.ravel(), CELLS * ORIENTATIONS
+    out = np.empty(LENGTH, np.float32)
     for n in range(len(places)):
         top, left = divmod(places[n], columns - CELLS + 1)
         points[n, 0], points[n, 1] = (left + CELLS / 2) / columns, (top + CELLS / 2) / rows
-        out = descriptors[n]
         for row in range(CELLS):
-            source, target = flat[((top + row) * columns + left) * ORIENTATIONS :], out[row * run :]
+            first = np.uint64(((top + row) * columns + left) * ORIENTATIONS)
             for k in range(run):
-                target[k] = source[k]
+                out[row * run + k] = flat[first + np.uint64(k)]
         total = squares = np.float32(0)
-        for k in range(len(out)):
+        for k in range(len(window)):
             out[k] *= window[k]
             total += out[k]
             squares += out[k] * out[k]
         ceiling, norm = np.float32(0.2) * np.sqrt(squares), np.float32(0)
-        for k in range(len(out)):
+        for k in range(len(window)):
             value = out[k] if out[k] < ceiling else ceiling
             out[k] = np.sqrt(value) if root else value
             norm += out[k] * out[k]
         scale = np.float32(512) / np.sqrt(norm) if total > floor else np.float32(0)
-        for k in range(len(out)):
-            out[k] = np.rint(out[k] * scale)
+        for k in range(len(window)):
+            descriptors[n, k] = np.rint(out[k] * scale)

@@ -89,37 +89,56 @@ class Fisher:
         sums = np.zeros((len(examples), len(priors), 2, points.shape[1]), np.float32)
         for start in range(0, len(points), BLOCK):
             block = points[start : start + BLOCK]
-            likelihoods = np.hstack([block, block**2]) @ weights
-            likelihoods += offsets
-            best = likelihoods.max(axis=1)
-            _accumulate(block, likelihoods, best, cells[start:], means, inverse, sums)
+            likelihoods = _with_squares(block) @ weights
+            _accumulate(block, likelihoods, offsets, cells[start:], means, inverse, sums)
         scale = 1 / (max(len(points), 1) * np.sqrt(np.outer(priors, np.array([1, 2], np.float32))))
         vectors = (sums * scale[:, :, None]).reshape(len(sums), 2 * means.size)
         return inside[examples].T.astype(np.float32) @ vectors, vectors.sum(axis=0)
 
     def _reduced(self, vocabulary: dict[str, np.ndarray], patches: Patches) -> np.ndarray:
-        points = patches.descriptors.astype(np.float32, copy=False) @ vocabulary["axes"]
-        points -= vocabulary["centre"]
-        return np.hstack([points, patches.points - 0.5]) if self.position else points
+        axes, centre = vocabulary["axes"], vocabulary["centre"]
+        points = np.empty((len(patches.points), len(centre) + 2 * self.position), np.float32)
+        descriptors = patches.descriptors.astype(np.float32, copy=False)
+        np.matmul(descriptors, axes, out=points[:, : len(centre)])
+        if self.position:
+            points[:, -2:], centre = patches.points, np.array([*centre, 0.5, 0.5], np.float32)
+        points -= centre
+        return points
+
+
+@compiled
+def _with_squares(points: np.ndarray) -> np.ndarray:
+    both = np.empty((len(points), 2, points.shape[1]), np.float32)
+    for n in range(len(points)):
+        for d in range(points.shape[1]):
+            both[n, 0, d], both[n, 1, d] = points[n, d], points[n, d] * points[n, d]
+    return both.reshape(len(points), -1)
 
 
 @compiled
 def _accumulate(
     points: np.ndarray,
     likelihoods: np.ndarray,
-    best: np.ndarray,
+    offsets: np.ndarray,
     cells: np.ndarray,
     means: np.ndarray,
     inverse: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    likely, posteriors = np.empty(len(means), np.int64), np.empty(len(means), np.float32)
+    likely, posteriors = np.empty(len(means), np.uint32), np.empty(len(means), np.float32)
     for n in range(len(points)):
         point, row, count, total = points[n], likelihoods[n], 0, np.float32(0)
-        floor = best[n] + NEGLIGIBLE
+        # Numba vectorises the maximum of integers only. The flip sorts the bits as their floats.
+        highest = np.int32(-(2**31))
+        for k in range(len(row)):
+            row[k] += offsets[k]
+            bits = np.float32(row[k]).view(np.int32)
+            highest = max(highest, np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)))
+        best = np.int32(highest ^ ((highest >> 31) & 0x7FFFFFFF)).view(np.float32)
+        floor = best + NEGLIGIBLE
         for k in range(len(row)):
             if row[k] >= floor:
-                likely[count], posteriors[count] = k, np.exp(row[k] - best[n])
+                likely[count], posteriors[count] = k, np.exp(row[k] - best)
                 total += posteriors[count]
                 count += 1
         for j in range(count):

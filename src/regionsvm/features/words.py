@@ -1,7 +1,7 @@
 """Bags of visual words.
 
-Descriptors and words are rounded to whole numbers whose products float32 holds exactly, so the
-nearest word is the same whatever BLAS does with threads and batches.
+Descriptors and words are rounded to whole numbers whose products are exact, so the nearest word is
+the same whatever the threads, the batches and the processor.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,13 @@ import numpy as np
 from annotated_types import Interval
 from scipy import sparse
 
+from regionsvm.compiled import frozen
+from regionsvm.errors import UserError
 from regionsvm.features.patches import Patches
 from regionsvm.regions.geometry import Geometry
 
 TYPICAL_NORM = 512
 AXIS_UNIT = 1024
-BLOCK = 512  # the products of this many descriptors are searched while still in the cache
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,39 @@ class Words:
         self, vocabulary: dict[str, np.ndarray], patches: Patches, geometry: Geometry
     ) -> tuple[np.ndarray, np.ndarray]:
         """Word counts of each region, and of the whole image."""
-        words = nearest(_quantised(vocabulary, patches.descriptors), vocabulary["words"])
+        words = nearest(patches.descriptors, vocabulary)
         regions, members = geometry.members(patches.points)
         counts = np.bincount(regions * self.size + words[members], None, len(geometry) * self.size)
         return counts.reshape(-1, self.size), np.bincount(words, None, self.size)
 
 
-def nearest(points: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """The number of the word nearest to each point: the highest x·w − ½‖w‖²."""
-    targets = np.column_stack([words, -np.einsum("ij,ij->i", words, words) / 2]).T
-    block = np.ones((min(BLOCK, len(points)), len(targets)), np.float32)
-    products = np.empty((len(block), len(words)), np.float32)
-    found = np.empty(len(points), np.intp)
-    for start in range(0, len(points), BLOCK):
-        count = min(BLOCK, len(points) - start)
-        block[:count, :-1] = points[start : start + count]
-        np.matmul(block[:count], targets, out=products[:count])
-        products[:count].argmax(axis=1, out=found[start : start + count])
+def nearest(descriptors: np.ndarray, vocabulary: dict[str, np.ndarray]) -> np.ndarray:
+    """The number of the nearest of the `words`, after the vocabulary's `scale` and `axes`."""
+    from regionsvm.features.word_search import LONGEST, paired, search
+
+    vocabulary = {"scale": np.ones(1, np.float32)} | vocabulary
+    words = vocabulary["words"]
+    axes = vocabulary.get("axes", np.zeros((2, 0)))
+    taken, given = axes.shape if axes.size else [words.shape[1]] * 2
+    if (descriptors.shape[1], words.shape[1]) != (taken, given):  # Compiled code checks no bounds.
+        raise UserError("The vocabulary was made for descriptors of another length.")
+    squares = np.einsum("ij,ij->i", words, words, dtype=float)
+    found = np.full(len(descriptors), -1)
+    if squares.max() <= LONGEST**2:
+        found = search(
+            frozen(descriptors.astype(np.float32, copy=False)),
+            np.float32(vocabulary["scale"].item()),
+            paired(axes.T),
+            np.float32(1 / AXIS_UNIT),
+            paired(2 * words),
+            squares.astype(np.int32),
+        )
+    # Outliers would overflow the integers, and doubles hold them exactly.
+    outliers = np.flatnonzero(found < 0)
+    for start in range(0, len(outliers), 256):
+        rows = outliers[start : start + 256]
+        products = _quantised(vocabulary, descriptors[rows]).astype(float) @ words.T
+        found[rows] = (2 * products - squares).argmax(axis=1)
     return found
 
 
@@ -80,7 +97,7 @@ def k_means(points: np.ndarray, size: int, iterations: int, seed: int) -> np.nda
     centres = points[random.choice(len(points), size, replace=len(points) < size)]
     everyone, exact = np.arange(len(points)), points.astype(float)
     for _ in range(iterations):
-        owners = nearest(points, centres)
+        owners = nearest(points, {"words": centres})
         members = sparse.csr_array((np.ones(len(points)), (owners, everyone)), (size, len(points)))
         counts = np.bincount(owners, minlength=size)[:, None]
         centres = np.rint(members @ exact / np.maximum(counts, 1)).astype(np.float32)

@@ -36,7 +36,7 @@ class Partition:
         height, width = self.array.shape
         columns = np.clip((points[:, 0] * width).astype(np.intp), 0, width - 1)
         rows = np.clip((points[:, 1] * height).astype(np.intp), 0, height - 1)
-        return self.array[rows, columns].astype(np.intp), np.arange(len(points))
+        return self.array.take(rows * width + columns).astype(np.intp), np.arange(len(points))
 
     def neighbours(self) -> np.ndarray:
         """(n_edges, 2) pairs of regions that share a boundary, each once."""

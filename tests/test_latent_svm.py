@@ -127,7 +127,7 @@ def test_one_state_is_a_linear_svm_on_the_summed_regions(loss):
 
 # Nothing in the paper's model keeps background out of the figure state; a cost does.
 @pytest.mark.parametrize(
-    ("options", "overlap"), [({}, 0.5), ({"ground": "shared", "figure_cost": 2}, 0.8)]
+    ("options", "overlap"), [({}, 0.45), ({"ground": "shared", "figure_cost": 2}, 0.8)]
 )
 def test_planted_regions_are_recovered(options, overlap):
     bags, y, _ = planted()

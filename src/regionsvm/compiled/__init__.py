@@ -73,7 +73,7 @@ def row_add(rows: Any, row: int, factor: float, vector: np.ndarray) -> None:
 
 
 def row_prefetch(rows: Any, row: int) -> None:
-    """Tell the processor that a sparse row will soon be read. It foresees dense ones itself."""
+    """Tell the processor that a row will soon be read."""
 
 
 def in_registers(lanes: np.ndarray) -> Any:

@@ -1,4 +1,4 @@
-"""All that touches Numba itself: its cache, and the machine code of the row operations."""
+"""Everything that uses Numba directly: its cache, and the machine code of the row operations."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +18,11 @@ from regionsvm.files import content_hash, exclusive
 
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}}
+# The row operations allocate nothing, and counting references would slow short rows down.
+_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
 _THIS_FILE = content_hash(Path(__file__).read_bytes())
+_LINE = 64  # bytes in a cache line
+_LINES_AHEAD = 24  # The processor foresees the rest of a longer row by itself.
 _INT = ir.IntType(32)
 with np.errstate(invalid="ignore"):  # some of the bit patterns are NaN
     _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
@@ -57,7 +61,7 @@ def _as_float(_: Any, value: Any) -> Any:
     return types.float32(value), generate
 
 
-@overload(row_dot, jit_options=_OPTIONS)
+@overload(row_dot, jit_options=_INLINED)
 def _row_dot(rows: Any, row: Any, vector: Any) -> Any:
     def dense(rows: Any, row: Any, vector: Any) -> Any:
         values = rows[row]
@@ -76,7 +80,7 @@ def _row_dot(rows: Any, row: Any, vector: Any) -> Any:
     return dense if isinstance(rows, types.Array) else sparse
 
 
-@overload(row_add, jit_options=_OPTIONS)
+@overload(row_add, jit_options=_INLINED)
 def _row_add(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
     def dense(rows: Any, row: Any, factor: Any, vector: Any) -> Any:
         values = rows[row]
@@ -106,10 +110,12 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
-@overload(row_prefetch)
+@overload(row_prefetch, jit_options=_INLINED)
 def _row_prefetch(rows: Any, row: Any) -> Any:
     def dense(rows: Any, row: Any) -> Any:
-        pass
+        start, step = row * rows.shape[1], _LINE // rows.itemsize
+        for entry in range(start, start + min(rows.shape[1], _LINES_AHEAD * step), step):
+            _prefetch(rows, entry)
 
     def sparse(rows: Any, row: Any) -> Any:
         data, columns, offsets = rows
@@ -149,7 +155,7 @@ def _add_vector(_: Any, sums: Any, row: Any, lanes: Any, value: Any, chi2: Any) 
     return types.void(sums, types.uint64, lanes, value, chi2), generate
 
 
-@overload(add_overlaps, prefer_literal=True, jit_options=_OPTIONS)
+@overload(add_overlaps, prefer_literal=True, jit_options=_INLINED)
 def _add_overlaps(sums: Any, row: Any, lanes: Any, b: Any, chi2: Any) -> Any:
     def vectorised(sums: Any, row: Any, lanes: Any, b: Any, chi2: Any) -> Any:
         _add_vector(sums, row, lanes, b, chi2)

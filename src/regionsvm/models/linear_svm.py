@@ -7,11 +7,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from regionsvm.bags import Bags, Matrix, offsets_of
+from regionsvm.bags import Bags, Matrix, offsets_of, ranges
 from regionsvm.compiled import frozen, rows_of
 from regionsvm.models.base import Point, Prediction, Rounds, State, pack_histories
 from regionsvm.models.rows import best_instances, instance_sums, moments, project, squared_norms
-from regionsvm.models.solver import Constraints, Objective, SvmLearner, solve
+from regionsvm.models.solver import Constraints, Objective, Solution, SvmLearner, solve
+
+_CANDIDATES = 32  # the most rows of a block that join a working set at once
+_MAX_WORKING_SETS = 100
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,11 @@ class LinearModel:
 
 
 class WholeRows(NamedTuple):
-    """One dense row per image, less `mean`.
+    """One dense row per image, with `mean` subtracted.
 
-    Histograms share a large mean, which a regularised bias leaves the weights to imitate. Taking
-    it off spares the weights that, and the solver most of its epochs. Models get it back in
-    their bias.
+    Histograms share a large mean. Because the bias is regularised, the weights would have to make
+    up for that mean, and the solver would need many more epochs. A fitted model's bias is corrected
+    so that it applies to the original rows.
     """
 
     rows: np.ndarray
@@ -88,6 +91,7 @@ class RowSVM:
         self.first = np.arange(len(rows) + 1) if first is None else first
         self.norms = squared_norms(matrix, rows)
         self.alpha = np.zeros(len(rows))
+        self.solution: Solution | None = None
 
     def fit(self, signs: np.ndarray, objective: Objective) -> LinearModel:
         problem = Constraints(
@@ -101,9 +105,53 @@ class RowSVM:
             margins=np.ones(len(self.rows)),
             cuts=np.zeros(len(self.rows)),
         )
-        solution = solve(problem, self.matrix.shape[1], self.alpha, objective, self.seed)
+        width = self.matrix.shape[1]
+        self.solution = solution = solve(
+            problem, width, self.alpha, objective, self.seed, self.solution
+        )
         objective.warn_of(solution.gap)
         return LinearModel(solution.own, solution.bias, np.array([[solution.primal, solution.gap]]))
+
+
+class BlockSVM:
+    """A `RowSVM` for negative blocks of thousands of rows, of which only a few matter.
+
+    It is solved on a working set: the rows that bear dual weight, and the best row of each stretch
+    of a block. That set is renewed until the duality gap over all rows is small.
+    """
+
+    def __init__(self, matrix: Matrix, rows: np.ndarray, seed: int, sizes: np.ndarray) -> None:
+        self.matrix, self.rows, self.seed, self.first = matrix, rows, seed, offsets_of(sizes)
+        counts = np.minimum(sizes, _CANDIDATES)
+        places = ranges(np.zeros_like(counts), counts)
+        self.stretches = (sizes.repeat(counts) + places) // counts.repeat(counts)
+        self.alpha = np.zeros(len(rows))
+        self.solution: Solution | None = None
+        self.scores = np.zeros(len(rows))  # under the last model
+
+    def fit(self, signs: np.ndarray, objective: Objective) -> LinearModel:
+        for _ in range(_MAX_WORKING_SETS):
+            chosen = self.alpha > 0
+            chosen[best_instances(self.scores, self.stretches)] = True
+            working = np.flatnonzero(chosen)
+            svm = RowSVM(
+                self.matrix, self.rows[working], self.seed, working.searchsorted(self.first)
+            )
+            svm.alpha, svm.solution = self.alpha[working], self.solution
+            model = svm.fit(signs, objective)
+            self.alpha[working], self.solution = svm.alpha, svm.solution
+            if chosen.all():
+                return model
+            assert svm.solution is not None
+            self.scores = model.score(self.matrix, self.rows)
+            best = best_instances(self.scores, np.diff(self.first))
+            primal = svm.solution.regulariser + objective.total_loss(signs, self.scores[best])
+            gap = 1 - svm.solution.dual / primal
+            if gap <= objective.tol or chosen[best].all():
+                break
+        else:
+            objective.warn_of(gap)
+        return replace(model, history=np.array([[primal, gap]]))
 
 
 @dataclass(frozen=True)
@@ -133,7 +181,7 @@ class WholeImageLearner(LinearLearner):
     Parameters
     ----------
     centred : bool
-        Whether to take the mean bag off first, which changes only how the bias is regularised.
+        Whether to subtract the mean bag first, which changes only how the bias is regularised.
     """
 
     centred: bool = False
@@ -183,7 +231,7 @@ class InstanceLearner(_BestInstanceLearner):
     ----------
     rounds : int
         The greatest number of fits. The first takes every instance of a positive bag as positive.
-        Training stops sooner when no label changes.
+        Training stops sooner when new labels change the objective by less than `tol` / 100.
     """
 
     rounds: Rounds = 20
@@ -199,8 +247,10 @@ class InstanceLearner(_BestInstanceLearner):
             scores = model.score(bags.features, svm.rows[free])
             imputed = np.where(scores > 0, 1, -1)
             imputed[best_instances(scores, sizes)] = 1
-            changed = free[imputed != np.sign(labels[free])]
-            if not len(changed):
+            flipped = imputed != np.sign(labels[free])
+            changed, scores = free[flipped], scores[flipped]
+            old, new = (objective.total_loss(side * labels[changed], scores) for side in (1, -1))
+            if _settled(old - new, model, objective):
                 break
             labels[changed], svm.alpha[changed] = -labels[changed], 0
         return LinearModel(model.weights, model.bias, np.array(history))
@@ -213,7 +263,8 @@ class WitnessLearner(_BestInstanceLearner):
     Parameters
     ----------
     rounds : int
-        The greatest number of fits to witnesses. Training stops sooner when no witness changes.
+        The greatest number of fits to witnesses. Training stops sooner when new witnesses lower
+        the objective by less than `tol` / 100.
     """
 
     rounds: Rounds = 20
@@ -221,19 +272,25 @@ class WitnessLearner(_BestInstanceLearner):
     def _train(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
         positives, negatives = bags[signs > 0], bags[signs < 0]
         count, candidates = len(positives), positives.rows
-        first = offsets_of(np.concatenate([np.ones(count, int), negatives.sizes]))
+        sizes = np.append(np.ones(count, int), negatives.sizes)
+        rows = np.append(candidates[:count], negatives.rows)
+        svm = BlockSVM(bags.features, rows, self.random_state, sizes)
         model = self._between_means(bags, signs, objective)
-        rows = np.concatenate([candidates[:count], negatives.rows])
-        svm = RowSVM(bags.features, rows, self.random_state, first)
-        history: list[np.ndarray] = []
+        svm.scores = model.score(bags.features, rows)
+        signs = np.append(signs[signs > 0], signs[signs < 0])
+        scores = model.score(bags.features, candidates)
+        witnesses, history = best_instances(scores, positives.sizes), []
         for _ in range(self.rounds):
-            scores = model.score(bags.features, candidates)
-            witnesses = candidates[best_instances(scores, positives.sizes)]
-            if history and np.array_equal(witnesses, svm.rows[:count]):
-                break
-            svm.rows[:count], svm.norms[:count] = witnesses, squared_norms(bags.features, witnesses)
-            model = svm.fit(np.append(signs[signs > 0], signs[signs < 0]), objective)
+            svm.rows[:count] = candidates[witnesses]
+            model = svm.fit(signs, objective)
             history.append(model.history[0])
+            scores = model.score(bags.features, candidates)
+            earlier, witnesses = witnesses, best_instances(scores, positives.sizes)
+            old, new = (
+                objective.total_loss(signs[:count], scores[w]) for w in (earlier, witnesses)
+            )
+            if _settled(old - new, model, objective):
+                break
         return LinearModel(model.weights, model.bias, np.array(history))
 
     def _between_means(self, bags: Bags, signs: np.ndarray, objective: Objective) -> LinearModel:
@@ -244,6 +301,14 @@ class WitnessLearner(_BestInstanceLearner):
         """
         objective = objective._replace(intercept_scaling=1.0)  # no mean is left to make up for
         return WholeRows.of_means(bags, signs[:, None]).fitter(signs, self.random_state)(objective)
+
+
+def _settled(gain: float, model: LinearModel, objective: Objective) -> bool:
+    """Whether relabelling gained far less than the fit can resolve.
+
+    Among many bags some label always changes, so waiting for none would take ever more rounds.
+    """
+    return abs(gain) <= objective.tol / 100 * model.history[0, 0]
 
 
 def instance_moments(bags: Bags, signs: np.ndarray) -> tuple[np.ndarray, float]:

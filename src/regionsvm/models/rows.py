@@ -13,6 +13,7 @@ from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
 from regionsvm.compiled import compiled, frozen, row_add, row_dot, rows_of
 
 _SPARSE_BELOW = 0.25  # the share of non-zeros under which skipping zeros beats vector arithmetic
+_TILE = 8  # rows that stay in the cache while they meet every vector
 
 
 def in_layout(matrix: Matrix, sparse: bool) -> Matrix:
@@ -79,10 +80,11 @@ def best_instances(scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 @compiled
 def _project(matrix: Any, rows: np.ndarray, vectors: np.ndarray, products: np.ndarray) -> None:
-    for k in range(len(vectors)):
-        vector = vectors[k]
-        for i in range(len(rows)):
-            products[i, k] = row_dot(matrix, rows[i], vector)
+    for start in range(0, len(rows), _TILE):
+        for k in range(len(vectors)):
+            vector = vectors[k]
+            for i in range(start, min(start + _TILE, len(rows))):
+                products[i, k] = row_dot(matrix, rows[i], vector)
 
 
 @compiled

@@ -16,11 +16,17 @@ Aₘ = Σⱼ αⱼ and β = Σⱼ αⱼ yₘ Φⱼ, except that the pairwise wei
 
 A visit to a block moves weight from its least to its most violated constraint, which leaves Aₘ
 alone, and then steps along the most violated one.
+
+Where blocks far outnumber weights, each step overshoots, and plain ascent needs ever more epochs.
+So an epoch adds ½κ‖β − β₀‖² to the objective, where β₀ is the result of the epoch before (the
+proximal point method). That makes β = (v + κβ₀) / (1 + κ), with v = Σⱼ αⱼ yₘ Φⱼ. The duality gap
+is always that of the original problem, in which it gains the term ½‖β − v‖².
 """
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -31,9 +37,9 @@ from regionsvm.models.base import Learner, Positive, Seed
 
 C_AT_UNIT_VARIANCE = 2.0  # 1 to 3 suits every SVM on Musk1, Elephant and planted bags
 MAX_EPOCHS = 2000
-RUNS_AT_LEAST, LONGEST_RUN = 5000, 25
-LOOK_AHEAD = 6  # blocks; shuffled visits would otherwise wait for memory
-_BIAS, _PAIRWISE = 0, 1
+FEWEST_RUNS, LONGEST_RUN = 5000, 25
+LOOK_AHEAD = 6  # Rows are fetched this many blocks early, or shuffled visits would wait for them.
+_BIAS, _PAIRWISE = -2, -1
 
 
 class NotConverged(UserWarning):
@@ -135,6 +141,7 @@ class Solution(NamedTuple):
     primal: float
     dual: float
     violations: np.ndarray  # each block's highest, or −∞ without constraints
+    weights: np.ndarray  # all of β
 
     @property
     def gap(self) -> float:
@@ -142,61 +149,90 @@ class Solution(NamedTuple):
 
 
 def solve(
-    problem: Constraints, width: int, alpha: np.ndarray, objective: Objective, seed: int
+    problem: Constraints,
+    width: int,
+    alpha: np.ndarray,
+    objective: Objective,
+    seed: int,
+    start: Solution | None = None,
 ) -> Solution:
     """Ascend from `alpha`, in place, until the relative duality gap is at most `objective.tol`.
 
-    `width` is the number of columns of `problem.own`. The caller checks the returned gap.
+    `width` is the number of columns of `problem.own`. `start` is the solution of a similar problem,
+    which saves epochs where there are many blocks. The caller checks the returned gap.
     """
     costs, problem = objective.costs(problem.signs), problem._replace(signs=np.sign(problem.signs))
-    sizes = np.diff(problem.first)
-    if not objective.squared:
-        totals = np.bincount(np.repeat(np.arange(len(sizes)), sizes), alpha, len(sizes))
-        alpha *= np.repeat(costs, sizes) / np.repeat(np.maximum(totals, costs), sizes)
-    weights = (
-        np.zeros(problem.shared.shape[1], np.float32),
-        np.zeros(width, np.float32),
-        np.zeros(2),
-    )
-    constant, tiny = objective.intercept_scaling * objective.unit, 1e-12 * objective.unit**2
-    _accumulate(problem, alpha, constant, *weights)
-    violations = np.full(len(sizes), -np.inf)
-    arguments = (problem, costs, objective.squared, constant, tiny, alpha, *weights, violations)
-    random = np.random.default_rng(seed)
+    sizes, n_shared = np.diff(problem.first), problem.shared.shape[1]
     everyone = active = np.flatnonzero(sizes)
+    totals = np.add.reduceat(alpha, problem.first[everyone])
+    if not objective.squared:
+        alpha *= np.repeat(costs[everyone] / np.maximum(totals, costs[everyone]), sizes[everyone])
+    constant, tiny = objective.intercept_scaling * objective.unit, 1e-12 * objective.unit**2
+    raw = np.zeros(n_shared + width + 2, np.float32)  # β before its pairwise weight is clipped
+    parts = raw[:n_shared], raw[n_shared:_BIAS], raw[_BIAS:]
+    _accumulate(problem, alpha, constant, *parts)
+    sums = raw.astype(float)  # v
+    weights = _clipped(sums) if start is None else start.weights
+    # A step's effect on its block's score, relative to its effect on the slack.
+    stiffness = costs.mean() * (problem.norms.mean() + problem.shared_norms.mean() + constant**2)
+    pull = _pull(stiffness, len(active), len(raw))
+
+    # After many labels have changed, a multiple of the old α is a better start than α itself.
+    slope = (alpha * problem.margins).sum() - pull / (1 + pull) * (sums * weights).sum()
+    curvature = 2 * _half_square(_clipped(sums)) / (1 + pull)
+    curvature += objective.squared * (np.square(totals) / costs[everyone]).sum() / 2
+    if slope < curvature and curvature > 0:
+        alpha *= max(slope / curvature, 0)
+        sums *= max(slope / curvature, 0)
+
+    violations = np.full(len(sizes), -np.inf)
+    sweep = partial(_sweep, problem, costs, objective.squared, constant, tiny, alpha, *parts)
+    random = np.random.default_rng(seed)
     for epoch in range(1, MAX_EPOCHS + 1):
-        active, gap, loss = _sweep(*arguments, _shuffled(active, random), True)
-        # That gap was summed on the move and leaves out easy blocks, so it only prompts a check.
-        if gap > objective.tol * (loss + _regulariser(*weights)) and epoch % 20:
+        pull = _pull(stiffness, len(active), len(raw))
+        raw[:] = (sums + pull * weights) / (1 + pull)
+        active, gap, loss = sweep(violations, _shuffled(active, random), 1 / (1 + pull))
+        sums, weights = (1 + pull) * raw.astype(float) - pull * weights, _clipped(raw)
+        regulariser, lag = _half_square(weights), _lag(weights, sums)
+        if lag > 4 * gap:
+            stiffness *= 0.7  # κ now holds β back more than it steadies it.
+        # That gap lags an epoch behind and leaves out easy blocks, so it only prompts a check.
+        if gap / 3 + lag > objective.tol * (loss + regulariser) and epoch % 20:
             continue
-        active, gap, loss = _sweep(*arguments, everyone, False)
-        primal = loss + _regulariser(*weights)
-        if gap <= objective.tol * primal:
+        active, gap, loss = sweep(violations, everyone, 0.0)
+        if gap + lag <= objective.tol * (loss + regulariser):
             break
-    shared, own, extra = weights
-    return Solution(
-        shared,
-        own,
-        float(extra[_BIAS] * constant),
-        min(float(extra[_PAIRWISE]), 0.0),
-        primal - loss,
-        primal,
-        primal - gap,
-        violations,
-    )
+    primal, bias = loss + regulariser, float(weights[_BIAS] * constant)
+    pairwise, dual = float(weights[_PAIRWISE]), primal - gap - lag
+    return Solution(*parts[:2], bias, pairwise, regulariser, primal, dual, violations, weights)
+
+
+def _pull(stiffness: float, n_blocks: int, n_weights: int) -> float:
+    """κ, which is 0 unless the blocks outnumber the weights. The rule was found by experiment."""
+    return 1.5 * stiffness * max((n_blocks / n_weights) ** 0.5 - 1, 0)
 
 
 def _shuffled(blocks: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Many blocks are shuffled in short runs, so that the processor can fetch ahead."""
-    run = min(1 + len(blocks) // RUNS_AT_LEAST, LONGEST_RUN)
+    run = min(1 + len(blocks) // FEWEST_RUNS, LONGEST_RUN)
     order = (random.permutation(-(-len(blocks) // run))[:, None] * run + np.arange(run)).ravel()
     return blocks[order[order < len(blocks)]]
 
 
-def _regulariser(shared: np.ndarray, own: np.ndarray, extra: np.ndarray) -> float:
-    # Not BLAS, whose sums depend on the number of threads.
-    squares = np.square(shared).sum(dtype=float) + np.square(own).sum(dtype=float)
-    return float(squares + extra[_BIAS] ** 2 + min(extra[_PAIRWISE], 0) ** 2) / 2
+def _clipped(raw: np.ndarray) -> np.ndarray:
+    weights = raw.astype(float)
+    weights[_PAIRWISE] = min(weights[_PAIRWISE], 0)
+    return weights
+
+
+def _half_square(vector: np.ndarray) -> float:
+    return float(np.square(vector).sum()) / 2  # A BLAS sum would depend on the threads.
+
+
+def _lag(weights: np.ndarray, sums: np.ndarray) -> float:
+    """The part of the duality gap that comes from β differing from v."""
+    cut_off = max(sums[_PAIRWISE], 0)
+    return _half_square(weights - _clipped(sums)) - float(weights[_PAIRWISE] * cut_off)
 
 
 @compiled
@@ -234,9 +270,12 @@ def _sweep(
     extra: np.ndarray,
     violations: np.ndarray,
     blocks: np.ndarray,
-    update: bool,
+    reach: float,
 ) -> tuple[np.ndarray, float, float]:
-    """Visit `blocks`. Return those worth another visit, their duality gap and their loss."""
+    """Visit `blocks`. Return those worth another visit, their duality gap and their loss.
+
+    `reach` is 1 / (1 + κ), or 0 to measure without moving.
+    """
     shared_rows, shared_norms, signs, first, own_rows, rows, norms, margins, cuts = problem
     has_shared = len(shared) > 0
     scratch = np.zeros(len(own), np.float32)
@@ -245,6 +284,8 @@ def _sweep(
     for visit, block in enumerate(blocks):
         if visit + LOOK_AHEAD < len(blocks):
             row_prefetch(own_rows, rows[first[blocks[visit + LOOK_AHEAD]]])
+            if has_shared:
+                row_prefetch(shared_rows, blocks[visit + LOOK_AHEAD])
         sign, cost = signs[block], costs[block]
         base = extra[_BIAS] * constant
         if has_shared:
@@ -270,35 +311,35 @@ def _sweep(
         if total > 0 or highest > -0.1:
             kept[n_kept] = block
             n_kept += 1
-        if not update or (total == 0 and highest <= 0):
+        if reach == 0 or (total == 0 and highest <= 0):
             continue
 
         norm = norms[most] + cuts[most] ** 2
-        moved = 0.0
+        moved, push = 0.0, sign * reach
         if least >= 0 and highest > lowest:
             row_add(own_rows, rows[most], 1.0, scratch)
             product = row_dot(own_rows, rows[least], scratch) + cuts[most] * cuts[least]
             row_add(own_rows, rows[most], -1.0, scratch)
             distance = max(norm + norms[least] + cuts[least] ** 2 - 2 * product, tiny)
-            moved = min(alpha[least], (highest - lowest) / distance)
+            moved = min(alpha[least], (highest - lowest) / (reach * distance))
             alpha[least] -= moved
             alpha[most] += moved
-            highest -= moved * (norm - product)
-            row_add(own_rows, rows[least], -sign * moved, own)
-            extra[_PAIRWISE] -= sign * moved * cuts[least]
+            highest -= reach * moved * (norm - product)
+            row_add(own_rows, rows[least], -push * moved, own)
+            extra[_PAIRWISE] -= push * moved * cuts[least]
 
-        curvature = max(norm + shared_norms[block] + constant * constant, tiny)
+        curvature = reach * max(norm + shared_norms[block] + constant * constant, tiny)
         if squared:
-            step = (highest - total / (2 * cost)) / (curvature + 1 / (2 * cost))
+            step = (2 * cost * highest - total) / (2 * cost * curvature + 1)
         else:
             step = min(highest / curvature, cost - total)
         step = max(step, -alpha[most])
         alpha[most] += step
         if moved + step != 0:
-            row_add(own_rows, rows[most], sign * (moved + step), own)
-            extra[_PAIRWISE] += sign * (moved + step) * cuts[most]
+            row_add(own_rows, rows[most], push * (moved + step), own)
+            extra[_PAIRWISE] += push * (moved + step) * cuts[most]
         if step != 0:
-            extra[_BIAS] += sign * step * constant
+            extra[_BIAS] += push * step * constant
             if has_shared:
-                row_add(shared_rows, block, sign * step, shared)
+                row_add(shared_rows, block, push * step, shared)
     return kept[:n_kept], gap, loss

@@ -69,3 +69,17 @@ def test_importing_the_methods_imports_no_heavy_library():
     modules = ", ".join(target.partition(":")[0] for target in MODELS.values())
     heavy = "{'numba', 'sklearn', 'scipy.sparse', 'pydantic'}"
     assert printed(f"import sys, {modules}; print({heavy} & sys.modules.keys())") == "set()"
+
+
+def test_the_fork_server_loads_cached_code_and_compiles_none(tmp_path):
+    load = """
+from regionsvm.models import rows
+from regionsvm.stages.fork_server import _load_compiled_code
+
+list(_load_compiled_code())
+found = [getattr(value, "_dispatcher", None) for value in vars(rows).values()]
+statistics = [dispatcher.stats for dispatcher in found if dispatcher]
+print(any(s.cache_hits for s in statistics), any(s.cache_misses for s in statistics))
+"""
+    printed(EVERY_HALF, NUMBA_CACHE_DIR=str(tmp_path))
+    assert printed(load, NUMBA_CACHE_DIR=str(tmp_path)) == "True False"

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import numpy as np
 from annotated_types import Interval
-from scipy import sparse
 
 from regionsvm.compiled import frozen
 from regionsvm.errors import UserError
@@ -93,6 +92,8 @@ def nearest(descriptors: np.ndarray, vocabulary: dict[str, np.ndarray]) -> np.nd
 
 def k_means(points: np.ndarray, size: int, iterations: int, seed: int) -> np.ndarray:
     """Lloyd's algorithm with rounded centres. One without points moves to a random point."""
+    from scipy import sparse
+
     random = np.random.default_rng(seed)
     centres = points[random.choice(len(points), size, replace=len(points) < size)]
     everyone, exact = np.arange(len(points)), points.astype(float)

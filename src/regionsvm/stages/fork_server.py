@@ -1,7 +1,7 @@
 """An optional process that imports the libraries once, and forks for each local job on Linux.
 
-Importing NumPy, SciPy and Numba takes longer than most jobs do. The server ends with Snakemake, and
-a job ends with the command that asked for it, however these end.
+Importing NumPy, SciPy and Numba, and loading compiled code, takes longer than most jobs do. The
+server ends with Snakemake, and a job ends with the command that asked for it, however these end.
 """
 
 import os
@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 
@@ -19,7 +20,16 @@ from regionsvm.process import use_one_core
 from regionsvm.stages.__main__ import FORK_SERVER
 from regionsvm.stages.worker import main
 
-_PRELOADED = ("stages.encode", "stages.train", "models.latent_svm", "models.linear_svm")
+# None of these starts a thread, which a fork would lose.
+_PRELOADED = (
+    "regionsvm.stages.encode",
+    "regionsvm.stages.train",
+    "regionsvm.features.sift",
+    "regionsvm.features.word_search",
+    "regionsvm.models.latent_svm",
+    "scipy.sparse",
+    "maxflow",
+)
 _running: list[subprocess.Popen[bytes]] = []  # The server stops when its input is closed.
 
 
@@ -38,8 +48,17 @@ def start() -> None:
 def serve(listener: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    _preload()
-    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+    use_one_core()
+    for module in _PRELOADED:
+        import_module(module)
+    waiting = [sys.stdin, listener]
+    loads = _load_compiled_code()
+    while True:
+        # Compiled code is loaded only while no job waits.
+        while not select.select(waiting, [], [], 0)[0] and next(loads, False):
+            pass
+        if sys.stdin in select.select(waiting, [], [])[0]:
+            return
         with listener.accept()[0] as client:
             # Any user of the machine can reach an abstract address.
             peer = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -51,15 +70,18 @@ def serve(listener: socket.socket) -> None:
                     os._exit(0)
 
 
-def _preload() -> None:
-    use_one_core()
-    import numpy as np
-
-    from regionsvm.models.rows import squared_norms
-
-    for module in _PRELOADED:
-        import_module(f"regionsvm.{module}")
-    squared_norms(np.zeros((1, 1), np.float32), np.arange(1))  # Numba sets up at its first call.
+def _load_compiled_code() -> Iterator[bool]:
+    """Load the versions of our functions that Numba's cache has, and yield after each one."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("regionsvm.")]
+    for function in [value for module in modules for value in vars(module).values()]:
+        # A job reports a broken cache itself, if it needs that function.
+        with suppress(Exception):
+            dispatcher = function._dispatcher
+            cache, machine = dispatcher._cache, dispatcher.targetctx.codegen()
+            for key in cache._cache_file._load_index():
+                if key == cache._index_key(key[0], machine):
+                    dispatcher.compile(key[0])
+                    yield True
 
 
 def _work(client: socket.socket) -> None:

@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - annotated-types==0.9.0
+      - h5py==3.16.0
       - huggingface-hub==2.9.0
       - imagecodecs==2026.3.6
       - mahotas==1.4.19

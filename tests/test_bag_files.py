@@ -2,9 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from project import ROOT
 
 from regionsvm import read_bags
 from regionsvm.errors import UserError
+from regionsvm.settings import resolve
 from regionsvm.studies import classic
 
 MIL = Path(__file__).parents[2] / "shared" / "data" / "mil"
@@ -101,30 +103,44 @@ def test_musk1_is_the_same_in_both_formats():
     assert np.array_equal(y, other_y)
 
 
-def bag_file(tmp_path, shift, count=24, features=3):
+def bag_file(tmp_path, shift, count=24, features=3, classes=2):
     random = np.random.default_rng(0)
     rows = random.normal(size=(count, 2, features))
-    rows[1::2, 0, 0] += shift
-    labels, names = np.repeat([np.arange(count) % 2, np.arange(count)], 2, axis=1)
+    for k in range(classes == 2, classes):
+        rows[k::classes, 0, k - 1] += shift
+    labels, names = np.repeat([np.arange(count) % classes, np.arange(count)], 2, axis=1)
     table = np.column_stack([labels, names, rows.reshape(-1, features)])
     np.savetxt(tmp_path / "bags.csv", table, delimiter=",")
     return tmp_path / "bags.csv"
 
 
-@pytest.mark.parametrize("learner", classic.LEARNERS)
+LEARNERS = resolve(ROOT / "config.yaml", {}).classic_models
+
+
+def validated(file, learner, repeats=1):
+    return classic.cross_validate(file, **LEARNERS[learner], repeats=repeats, seed=0)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_is_cross_validated(tmp_path, learner, monkeypatch):
     monkeypatch.setattr(classic, "_FOLDS", 2)
-    row = classic.cross_validate(bag_file(tmp_path, shift=12, count=40), learner, 1, 0)
-    assert (row["file"], row["learner"], row["bags"]) == ("bags.csv", learner, 40)
+    row = validated(bag_file(tmp_path, shift=12, count=40), learner)
+    assert (row["positive"], row["bags"]) == ("1", 40)
     assert row["ap"] > 75
+
+
+def test_a_bag_gets_the_best_of_several_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr(classic, "_FOLDS", 2)
+    row = validated(bag_file(tmp_path, shift=12, count=36, classes=3), "bow_svm")
+    assert (row["accuracy"], row["ap"], row["positive"]) == (100, 100, None)
 
 
 def test_held_out_bags_stay_unseen(tmp_path):
     # With so many features a model fits any labels, so a leak would score 100.
-    row = classic.cross_validate(bag_file(tmp_path, shift=0, features=60), "naive_bayes", 2, 0)
+    row = validated(bag_file(tmp_path, shift=0, features=60), "naive_bayes", 2)
     assert row["accuracy"] < 70
 
 
 def test_too_few_bags_are_refused(tmp_path):
     with pytest.raises(UserError, match="has 4 of 0, 4 of 1"):
-        classic.cross_validate(bag_file(tmp_path, shift=1, count=8), "knn", 1, 0)
+        validated(bag_file(tmp_path, shift=1, count=8), "knn")

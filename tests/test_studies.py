@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 from PIL import Image
-from project import QUICK
+from project import QUICK, ROOT
 from sklearn.metrics import jaccard_score
 
 from regionsvm.figures.text import read_csv
@@ -38,9 +38,15 @@ def test_classic(project):
         instances = random.normal(size=(2, 2)) + np.array([[8 * (bag % 2)], [0]])
         lines += [f"{bag % 2},{bag},{x:.3f},{y:.3f}\n" for x, y in instances]
     (project.folder / "easy {1}.csv").write_text("".join(lines))
-    project.snakemake("-c2", "classic", bag_files=["easy {1}.csv"], classic={"repeats": 1})
+    shutil.copy(ROOT / "docs/examples/top_regions.py", project.folder)
+    slow = "citation_knn", "diverse_density", "em_dd", "witness_svm", "rblsvm", "bow_svm", "knn"
+    models = dict.fromkeys(slow) | {"own": {"kind": "top_regions:TopRegions", "C": 100, "top": 1}}
+    classic = {"repeats": 1, "models": models}
+    project.snakemake("-c2", "classic", bag_files=["easy {1}.csv"], classic=classic)
     rows = {row["learner"]: row for row in read_csv(project.output("accuracy.csv"))}
-    assert len(rows) == 9 and float(rows["mi_svm"]["accuracy"]) == 100
+    assert list(rows) == ["mi_svm", "naive_bayes", "own"]
+    assert float(rows["mi_svm"]["accuracy"]) == 100 and float(rows["own"]["ap"]) > 95
+    assert rows["own"]["file"] == "easy {1}.csv"
 
 
 def test_objectness_and_coverage(project):

@@ -1,4 +1,4 @@
-"""A model file, applied to new images."""
+"""A model file, applied to new images or bags."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from regionsvm.bag_encoder import BagEncoder
+from regionsvm.data.arrays import BagError, checked_bag, read_bag
 from regionsvm.data.images import decode_with_shape, from_memory, from_pillow, read_bytes
 from regionsvm.encoder import Encoder, normalise
 from regionsvm.errors import UserError
@@ -21,10 +23,10 @@ from regionsvm.masks.segmentation import Segmentation, detection_score, from_reg
 from regionsvm.model_file import ModelFile, damaged
 from regionsvm.parts import Spec, build, checked, factory_of, is_own
 from regionsvm.process import is_out_of_memory
-from regionsvm.records import Records
+from regionsvm.records import Record, Records
 from regionsvm.regions.geometry import geometry_of
 
-Source = str | PathLike[str] | Image.Image | np.ndarray
+Source = str | PathLike[str] | Image.Image | np.ndarray | tuple[np.ndarray, np.ndarray]
 _ENCODER_ROLES = ("regions", "descriptor", "coder", "normalisation")
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
@@ -33,6 +35,7 @@ _COMMIT = re.compile("[0-9a-f]{40}")
 class Photograph(NamedTuple):
     pixels: np.ndarray  # upright RGB at the working size
     shape: tuple[int, int]  # upright height and width at full size
+    bag: Record | None = None  # A bag from a file is encoded at once, and has no pixels.
 
 
 class Detection(NamedTuple):
@@ -66,7 +69,7 @@ class Result:
     Attributes
     ----------
     image : (height, width, 3) uint8
-        The upright RGB pixels at the working size.
+        The upright RGB pixels at the working size. A bag from a file has none.
     shape : (int, int)
         The height and width of the upright photograph at full size.
     scores : dict of str to float
@@ -75,6 +78,10 @@ class Result:
         How far each score lies above what it needs for its class to be present.
     probabilities : dict of str to float
         Each class's probability, calibrated on held-out images. A model of format 1 gives NaN.
+    instance_scores : dict of str to (n_instances,) float32
+        Each class's score for each region or instance. It is empty for a model of whole images.
+    coordinates : (n_instances, 2) float32 or None
+        The x and y of those instances, as in `Bags`.
     segment : callable or None
         Gives the `Segmentation` for a Boolean array of present classes, if the model has masks.
     """
@@ -84,6 +91,8 @@ class Result:
     scores: dict[str, float]
     margins: dict[str, float]
     probabilities: dict[str, float]
+    instance_scores: dict[str, np.ndarray] = field(repr=False)
+    coordinates: np.ndarray | None = field(repr=False)
     segment: Callable[[np.ndarray], Segmentation] | None = field(repr=False)
     _masks_overlap: bool = field(repr=False)
 
@@ -136,7 +145,9 @@ class Result:
 
     def _segmented(self, names: list[str]) -> Segmentation:
         if self.segment is None:
-            raise UserError("This model scores whole images, and has no masks.")
+            raise UserError(
+                "This model has no masks, as it scores whole images or bags from files."
+            )
         return self.segment(np.array([name in names for name in self.scores]))
 
 
@@ -177,11 +188,13 @@ class Classifier:
         self.path = Path(path)
         file = ModelFile.load(self.path)
         with _blaming(self.path):
-            specs = {role: file.encoder[role] for role in _ENCODER_ROLES}
+            specs = {role: file.encoder[role] for role in _ENCODER_ROLES if not file.reads_bags}
             if file.segmenter is not None:
                 specs["segmenter"] = file.segmenter
             specs = {role: self._vetted(role, spec, trust) for role, spec in specs.items()}
-            if not trust:
+            if file.reads_bags and weights is not None:
+                raise UserError("This model reads bags of features, and takes no weights.")
+            if not (trust or file.reads_bags):
                 specs["descriptor"] = _without_paths(specs["descriptor"])
             if weights is not None:
                 specs["descriptor"] = _with_weights(specs["descriptor"], Path(weights))
@@ -190,12 +203,19 @@ class Classifier:
             self.file = replace(
                 file, encoder=file.encoder | specs, model=model, segmenter=segmenter
             )
-            self.encoder = Encoder(self.file.encoder, file.vocabulary)
+            self.encoder: Any = (
+                BagEncoder(file.encoder["standardise"], file.vocabulary)
+                if file.reads_bags
+                else Encoder(self.file.encoder, file.vocabulary)
+            )
         self.classes = list(file.classes)
         self.thresholds = self._by_class(np.array(file.decision.thresholds, float))
 
     def predict(self, image: Source) -> Result:
-        """Classify an image file, a PIL image, or an array of upright grey or RGB pixels."""
+        """Classify an image file, a PIL image, or an array of upright grey or RGB pixels.
+
+        A model of bags takes a bag's file, its features, or a pair of features and coordinates.
+        """
         return self.predict_batch([image])[0]
 
     def predict_batch(self, images: Sequence[Source]) -> list[Result]:
@@ -203,12 +223,16 @@ class Classifier:
         return self.classify([self.read(image) for image in images])
 
     def read(self, image: Source) -> Photograph:
-        """The first half of `predict`: the pixels that the model sees."""
+        """The first half of `predict`: the pixels or the bag that the model sees."""
+        if self.file.reads_bags:
+            return Photograph(np.zeros((0, 0, 3), np.uint8), (0, 0), self._encoded_bag(image))
         max_side, levels = self.file.encoder["max_side"], self.file.encoder.get("levels")
         levels = levels and tuple(levels)
         if isinstance(image, str | PathLike):
             path = Path(image)
             return Photograph(*decode_with_shape(read_bytes(path), path, max_side, levels))
+        if isinstance(image, tuple):
+            raise UserError("This model reads images, and not bags of features.")
         pixels = from_memory(image, max_side, levels)
         if isinstance(image, Image.Image):
             on_its_side = from_pillow(image).orientation in (5, 6, 7, 8)
@@ -222,13 +246,31 @@ class Classifier:
         with _blaming(self.path):
             return list(self._results(photographs))
 
+    def _encoded_bag(self, source: Any) -> Record:
+        is_file = isinstance(source, str | PathLike)
+        try:
+            arrays = source if isinstance(source, tuple) else (source,)
+            bag = read_bag(Path(source)) if is_file else checked_bag(*arrays)
+            with _blaming(self.path):
+                return self.encoder.encode(bag)
+        except BagError:
+            raise
+        except UserError as error:
+            raise BagError(Path(source if is_file else "The bag"), str(error)) from None
+
+    def _encoded(self, photograph: Photograph) -> tuple[Record, Patches | None]:
+        """The bag, and the patches if a segmenter needs them."""
+        if photograph.bag:
+            return photograph.bag, None
+        pooler = self.encoder.pooler
+        patches = pooler.descriptor.describe(photograph.pixels)
+        pooled = pooler.pool(photograph.pixels, patches)
+        record = normalise(pooled, self.encoder.normalisation, pooler.storage)
+        return record, patches if self.file.segmenter else None
+
     def _results(self, photographs: Sequence[Photograph]) -> Iterator[Result]:
-        file, pooler, records, descriptions = self.file, self.encoder.pooler, [], []
-        for pixels, _ in photographs:
-            patches = pooler.descriptor.describe(pixels)
-            pooled = pooler.pool(pixels, patches)
-            records.append(normalise(pooled, self.encoder.normalisation, pooler.storage))
-            descriptions.append(patches if file.segmenter else None)
+        file = self.file
+        records, descriptions = zip(*map(self._encoded, photographs), strict=True)
         bags = Records.of(records).bags()
         prediction = file.predict(bags)
         if prediction.scores.shape != (len(bags), len(self.classes)):
@@ -237,17 +279,21 @@ class Classifier:
             raise ValueError("its scores are not numbers")
         scores = prediction.scores
         found = scores, file.decision.margins(scores), file.decision.probabilities(scores)
-        for number, (pixels, shape) in enumerate(photographs):
+        for number, (pixels, shape, bag) in enumerate(photographs):
             own, margins, probabilities = (self._by_class(rows[number]) for rows in found)
-            segment = None
+            rows, segment, by_instance = slice(*bags.offsets[number : number + 2]), None, {}
+            if prediction.evidence is not None:
+                by_instance = dict(zip(self.classes, prediction.evidence[rows].T, strict=True))
             if file.segmenter:
                 segment = partial(self._segment, pixels, descriptions[number])
-            elif prediction.figure is not None and prediction.evidence is not None:
-                rows = slice(*bags.offsets[number : number + 2])
+            elif prediction.figure is not None and prediction.evidence is not None and not bag:
                 geometry = geometry_of(records[number]["geometry"])
                 regions = geometry, prediction.figure[rows], prediction.evidence[rows]
                 segment = partial(from_regions, *regions, canvas=pixels.shape[:2])
-            yield Result(pixels, shape, own, margins, probabilities, segment, not file.segmenter)
+            instances = by_instance, records[number].get("coordinates")
+            yield Result(
+                pixels, shape, own, margins, probabilities, *instances, segment, not file.segmenter
+            )
 
     def _by_class(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self.classes, values.tolist(), strict=True))

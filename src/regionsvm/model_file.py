@@ -15,7 +15,7 @@ from regionsvm.bags import Bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.decision import Decision, Labels
 from regionsvm.models.base import Point, Prediction, State
-from regionsvm.parts import Spec, build, is_own
+from regionsvm.parts import Spec, build, is_own, portable
 from regionsvm.records import load_arrays, save_arrays
 
 FORMAT_VERSION = 2
@@ -34,13 +34,14 @@ class ModelFile:
         What the scores mean: the thresholds and the calibration.
     encoder : dict
         The settings of `Encoder`, with `max_side` and the `levels` of deep images (or None).
+        A model of bags from files has only `reads`, `standardise` and `seed`.
     model : dict
         The kind of model, and its options. The kind "average" has `members`, each with its
         `model`, the `weight` of its scores, and the number of its `states`.
     chosen : dict
         The point of the model's grid that held-out images preferred.
     vocabulary : dict of arrays
-        What the coder learned.
+        What the coder learned, or the scaling of bags from files.
     states : list of dict of arrays
         What the model learned. Each state covers a run of classes.
     segmenter : dict or None
@@ -64,9 +65,8 @@ class ModelFile:
 
     def save(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        if not is_own("descriptor", descriptor := dict(self.encoder["descriptor"])):
-            descriptor.pop("folder", None)  # a path on its maker's machine
-        header["encoder"] = self.encoder | {"descriptor": descriptor}
+        if descriptor := self.encoder.get("descriptor"):
+            header["encoder"] = self.encoder | {"descriptor": portable("descriptor", descriptor)}
         header["decision"] = asdict(self.decision)
         header["thresholds"] = header["decision"].pop("thresholds")
         parts = {str(number): state for number, state in enumerate(self.states)}
@@ -107,6 +107,10 @@ class ModelFile:
             raise damaged(path, error) from error
 
     @property
+    def reads_bags(self) -> bool:
+        return self.encoder.get("reads") == "bags"
+
+    @property
     def members(self) -> list[Spec]:
         if self.model["kind"] == AVERAGE:
             return self.model["members"]
@@ -134,6 +138,15 @@ class ModelFile:
             scores.append(member["weight"] * predictions[-1].scores)
         shown = min(predictions, key=lambda prediction: prediction.figure is None)
         return replace(shown, scores=reduce(np.add, scores))
+
+
+def reads_bags(path: Path) -> bool:
+    """Whether a model is one of bags, from its header alone. `load` reports any damage."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return json.loads(arrays["header"].tobytes())["encoder"]["reads"] == "bags"
+    except Exception:
+        return False
 
 
 def short_hashes(hashes: np.ndarray) -> np.ndarray:
@@ -200,6 +213,8 @@ def _check(header: dict[str, Any]) -> None:
         and 0 < decision.slope < math.inf
     ):
         raise ValueError("its calibration does not fit its classes")
+    if encoder.get("reads") == "bags":
+        return
     if not (isinstance(encoder["max_side"], int) and encoder["max_side"] > 0):
         raise ValueError("its max_side is not a whole number above 0")
     if (levels := encoder.get("levels")) is not None:

@@ -14,12 +14,24 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from regionsvm.data.readers.listing import Reading
 from regionsvm.errors import UserError
-from regionsvm.parts import KINDS, Count, Spec, build, checked, factory_of, listed, require_known
+from regionsvm.parts import (
+    KINDS,
+    Count,
+    Spec,
+    build,
+    checked,
+    factory_of,
+    grid_points,
+    listed,
+    require_known,
+)
 
 MAX_GRID_POINTS = 1000
+FOR_BAGS = "bags"  # the experiment that runs by default where the data holds bags
 COMBINED = "combined"  # the model that an experiment's `combine` gives
 ENCODER_PARTS = ("regions", "descriptor", "coder", "normalisation")
 _RESERVED = ("work", "ablations", "objectness", "coverage", "sampling", "classic")
+_SCALINGS = ("standard", "range", "rbf", "none")  # of `classic`
 _NULL = (None, "None", "null")  # `--config` gives a nested null as text
 
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
@@ -43,6 +55,8 @@ class Figure1(_Section):
 
 
 class Experiment(_Section):
+    reads: Literal["images", "bags"] = "images"
+    standardise: bool = True  # for bags alone
     seeds: Annotated[list[Seed], BeforeValidator(listed), Field(min_length=1)]
     max_side: Annotated[int, Field(ge=32, le=4000)]
     regions: Spec
@@ -84,6 +98,7 @@ class Sampling(_Section):
 class Classic(_Section):
     repeats: Count
     seed: Seed
+    models: dict[Name, Spec | Literal[None, "None", "null"]]
 
 
 class Settings(_Section):
@@ -110,12 +125,16 @@ Section = TypeVar("Section", bound=_Section)
 
 @dataclass(frozen=True)
 class Resolved:
-    """`experiments` holds the ablations too, and `ablations` gives their groups and labels."""
+    """`experiments` holds the ablations too, and `ablations` gives their groups and labels.
+
+    Each of `classic_models` has its `model`, the points of its `grid`, and its `scalings`.
+    """
 
     top: Settings
     reading: Reading
     experiments: dict[str, Experiment]
     ablations: dict[str, tuple[str, str]]
+    classic_models: dict[str, Spec]
 
 
 class _UniqueKeyLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -186,7 +205,26 @@ def resolve(defaults: Path, changes: Mapping[str, Any]) -> Resolved:
             written[name] = {key: value for key, value in variant.items() if key != "label"}
     experiments = {name: _experiment(_extended(written, name, ()), name) for name in written}
     reading = Reading(**checked(Reading, top.labels, "labels"))
-    return Resolved(top, reading, experiments, ablations)
+    classic = {
+        name: _classic_model(model, f"classic.models.{name}")
+        for name, model in top.classic.models.items()
+        if isinstance(model, Mapping) and not model.get("removed")
+    }
+    if not classic:
+        raise UserError("Setting classic.models must keep at least one model.")
+    return Resolved(top, reading, experiments, ablations, classic)
+
+
+def _classic_model(written: Spec, where: str) -> Spec:
+    """Here `grid` may also be a list of grids, for options whose values go together."""
+    spec = dict(written)
+    scalings = listed(spec.pop("scalings", "standard"))
+    for scaling in scalings or [None]:
+        require_known(scaling, _SCALINGS, f"{where}.scalings")
+    grids = spec["grid"] if isinstance(spec.get("grid"), list) else [spec.get("grid")]
+    models = [_model(spec | {"grid": grid}, where) for grid in grids or [None]]
+    points = [point for model in models for point in grid_points(model.pop("grid"))]
+    return {"model": models[0], "grid": points, "scalings": scalings}
 
 
 def _extended(written: dict[str, Any], name: str, visited: tuple[str, ...]) -> dict[str, Any]:
@@ -203,7 +241,7 @@ def _extended(written: dict[str, Any], name: str, visited: tuple[str, ...]) -> d
 def _experiment(values: dict[str, Any], name: str) -> Experiment:
     if isinstance(models := values.get("models"), Mapping):
         values["models"] = {key: model for key, model in models.items() if model not in _NULL}
-    if values.get("segmenter") in _NULL:
+    if values.get("segmenter") in _NULL or values.get("reads") == "bags":
         values["segmenter"] = None
     experiment = _section(Experiment, values, f"{name}.")
     for role in (*ENCODER_PARTS, "segmenter"):

@@ -84,13 +84,21 @@ def vocabulary_sample(digests, job):
 
 
 def all_of(part):
-    return lambda digests, job: RUN.inputs.whole(part)
+    return lambda digests, job: RUN.inputs.whole(part.format(**job))
 
 
 def tables_for_the_page(digests, job):
     tables = [rules.tables.output.markdown, rules.localisation.output.markdown]
     tables += [rules.segmentation.output.markdown] * bool(digests.experiment.segmenter)
     return [str(table).format(folder=digests.name, **job) for table in tables]
+
+
+def other_results(digests, job):
+    """Without pictures, the scores of the instances show where the saved model looked."""
+    looked = rules.instances if RUN.reads_bags else rules.draw_figure1
+    wanted = looked, rules.diagnostics, rules.report_page, rules.seeds
+    files = [file for rule in wanted for file in rule.output]
+    return [str(file).format(model=digests.export, **job) for file in files]
 
 
 def mask_scores(digests, job):

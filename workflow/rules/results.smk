@@ -63,6 +63,28 @@ rule draw_figure1:
         stage("results:figure1")
 
 
+# One model's score for each test instance. For images, it is made only when it is asked for.
+rule instances:
+    input:
+        table=table_of("test"),
+        bags=outputs_of(rules.gather, part="test"),
+        scores=outputs_of(rules.score),
+        recorded=recorded("bags:instances"),
+    output:
+        csv="{experiment}/instances/{model}.csv",
+    log:
+        "work/logs/instances/{experiment}/{model}.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=growing(1000, 0.5),
+        runtime=growing(15),
+    params:
+        files=named_files,
+    shell:
+        stage("bags:instances")
+
+
 # Each model's regions, scored against true boxes.
 rule localisation:
     input:
@@ -248,12 +270,7 @@ rule manifest:
     input:
         tables=planned(tables_for_the_page),
         thresholds=expand(rules.tables.output.thresholds, folder="{experiment}")[0],
-        others=[
-            *rules.draw_figure1.output,
-            *rules.diagnostics.output,
-            *rules.report_page.output,
-            *rules.seeds.output,
-        ],
+        others=planned(other_results),
         choices=outputs_of(rules.choose, model=every_model),
         uses=ancient(planned(uses)),
         recorded=recorded(

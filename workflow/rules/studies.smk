@@ -120,7 +120,7 @@ rule cross_validate:
         runtime=growing(30 * RUN.top.classic.repeats),
     params:
         files=named_files,
-        settings=settings("file", "learner", "repeats", "seed"),
+        settings=settings("file", "learner", "model", "grid", "scalings", "repeats", "seed"),
     shell:
         stage("studies:validate")
 

@@ -1,4 +1,5 @@
 # From bags and labels to test scores. Every model takes this path, with a job for each class.
+NOT_COMBINED = f"(?!{COMBINED}-)[a-z][a-z0-9_]*"
 
 
 # Held-out scores at every point of the grid.
@@ -34,6 +35,8 @@ rule choose:
         held_out="work/choose/{model}-{digest}.npz",
     log:
         "work/logs/choose/{model}-{digest}.log",
+    wildcard_constraints:
+        model=NOT_COMBINED,
     priority: 9
     conda:
         ENVIRONMENT
@@ -82,6 +85,8 @@ rule assemble:
         classifier="work/assemble/{model}-{digest}.npz",
     log:
         "work/logs/assemble/{model}-{digest}.log",
+    wildcard_constraints:
+        model=NOT_COMBINED,
     priority: 9
     localrule: True
     conda:
@@ -115,10 +120,6 @@ rule combine:
         settings=settings("members", "decision"),
     shell:
         stage("train:combine")
-
-
-ruleorder: combine > choose
-ruleorder: combine > assemble
 
 
 # A model file, applied to the test images.

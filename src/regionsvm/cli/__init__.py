@@ -44,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     model.add_argument("model", type=Path, metavar="MODEL")
     data = argparse.ArgumentParser(add_help=False, parents=[workflow])
     data.add_argument(
-        "data", metavar="DATA", help="class folders, a CSV, a VOC tree, COCO JSON, or YOLO labels"
+        "data",
+        metavar="DATA",
+        help="class folders, a CSV, a VOC tree, COCO JSON, YOLO labels, or a file of bags",
     )
     data.add_argument(
         "--skip-unreadable", action="store_true", help="go on without bad images, and list them"
@@ -71,11 +73,11 @@ def _parser() -> argparse.ArgumentParser:
         "benchmark", "benchmark:benchmark", "compare all models on DATA, or on voc2007", data
     )
     benchmark.add_argument(
-        "--run", metavar="NAMES", help="experiments, with commas (default: paper,tuned)"
+        "--run", metavar="NAMES", help="experiments, with commas (default: paper,tuned, or bags)"
     )
     train = command("train", "train:train", "train a model, score it and save it", data)
     train.add_argument("--output", type=Path, required=True, metavar="MODEL")
-    train.add_argument("--experiment", default="dinov2", metavar="NAME", help="default: dinov2")
+    train.add_argument("--experiment", metavar="NAME", help="default: dinov2, or bags for bags")
     train.add_argument(
         "--tiling", metavar="auto|off|PIXELS", help="describe large images in tiles (default: auto)"
     )
@@ -84,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
         text = f"set the thresholds for this {aim} on held-out images, such as 0.95"
         aims.add_argument(f"--{aim}", type=float, metavar="SHARE", help=text)
     predict.add_arguments(
-        command("predict", "predict:predict", "apply a saved model to images", cores)
+        command("predict", "predict:predict", "apply a saved model to images or bags", cores)
     )
     text = "score a saved model on labelled images"
     evaluate = command("evaluate", "evaluate:evaluate", text, model, data)

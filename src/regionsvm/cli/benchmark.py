@@ -11,7 +11,7 @@ from rich.markdown import Markdown
 
 from regionsvm.cli.snakemake import is_up_to_date, run_workflow, show_workflow
 from regionsvm.files import atomic, copy_file
-from regionsvm.settings import read_yaml
+from regionsvm.settings import FOR_BAGS, read_yaml
 from regionsvm.stages.run import Run
 
 # Options with which Snakemake runs no job, and its own output is what the user wants.
@@ -42,6 +42,13 @@ def changes_of(options: Namespace, **given: Any) -> dict[str, Any]:
     given |= {"results": options.results, "skip_unreadable": vars(options).get("skip_unreadable")}
     written = read_yaml(options.settings) if options.settings else {}
     return written | {name: value for name, value in given.items() if value}
+
+
+def experiment_to_train(options: Namespace) -> str:
+    if options.experiment:
+        return options.experiment
+    run = Run(changes_of(options, data=options.data), lambda: "look", str)
+    return FOR_BAGS if run.data_is_bags else "dinov2"
 
 
 def work(changes: dict[str, Any], options: Namespace, quiet: bool = False) -> Run | None:

@@ -16,10 +16,11 @@ from rich.console import Console
 from rich.progress import track
 
 from regionsvm.classifier import Result
-from regionsvm.cli.predict import BATCH, Predictor
+from regionsvm.cli.predict import Predictor, batch_size
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Boxes, Dataset
 from regionsvm.data.duplicates import duplicate_pairs
 from regionsvm.data.prepare import INDEX, locate, share_labels
+from regionsvm.data.readers.cells import yes_or_no
 from regionsvm.data.readers.folders import class_folders
 from regionsvm.data.readers.layouts import Source, read_listing, recognise
 from regionsvm.data.readers.listing import (
@@ -32,9 +33,10 @@ from regionsvm.data.readers.listing import (
     tabulate,
 )
 from regionsvm.data.readers.paths import find_photographs
-from regionsvm.data.results_folder import printable, report_unreadable
+from regionsvm.data.results_folder import noun_for, printable, report_unreadable
 from regionsvm.data.scan import scan_images
 from regionsvm.data.truth import read_boxes, read_mask
+from regionsvm.data.walk import holds_bags
 from regionsvm.errors import UserError
 from regionsvm.evaluation.masks import Shard, Tally, tally_shard
 from regionsvm.evaluation.outcome import ModelOutcome, Outcome
@@ -65,7 +67,8 @@ def evaluate(options: Namespace) -> int:
     home = locate(str(source), Path(options.results or settings.top.results).expanduser())
     skip = options.skip_unreadable or settings.top.skip_unreadable
     test, warnings = _read(source, home, settings.reading, skip, classifier.file)
-    print(*map(printable, [f"{counted(len(test), 'image')} in {test.root}", *test.notes]), sep="\n")
+    size = counted(len(test), noun_for(test.files))
+    print(*map(printable, [f"{size} in {test.root}", *test.notes]), sep="\n")
 
     scores, tallies = _score(test, options)
     decision = classifier.file.decision
@@ -73,6 +76,7 @@ def evaluate(options: Namespace) -> int:
         decision = replace(decision, labels="one_or_none")  # Format 1 does not say.
     fitted = ModelOutcome(Prediction(scores), {}, math.nan, decision, [])
     outcome = Outcome(printable(options.model.name), test, {_MODEL: fitted}, np.zeros(1, int), [])
+    outcome = replace(outcome, pictures=not classifier.file.reads_bags)
     if tallies is not None:
         predicted = lru_cache(64)(lambda row: classifier.predict(test.path(row)))
         numbers = np.arange(len(test.classes))
@@ -99,6 +103,9 @@ def _read(
     reading = replace(reading, no_class=tuple(sorted(no_class)))
     found, known = recognise(source), {*map(_folded, model.classes), *no_class}
     listing = _one_class_folder(found, known) or read_listing(found, home / INDEX, reading)
+    if holds_bags(listing.files) != model.reads_bags:
+        wanted = "bags of features" if model.reads_bags else "images"
+        raise UserError(f"The model reads {wanted}, but {source} holds {noun_for(listing.files)}s.")
     scan, problems = scan_images(listing.root, listing.files, home / INDEX / "images.npz", True)
     warnings = report_unreadable(listing, problems, skip, home)
     listing, scan = listing[scan.hashes != ""], scan[scan.hashes != ""]
@@ -117,7 +124,7 @@ def _read(
         folds=np.full(len(listing), -1),
         labels=labels,
         annotations=listing.annotations,
-        levels=model.encoder["levels"] and tuple(model.encoder["levels"]),
+        levels=tuple(model.encoder.get("levels") or ()) or None,
         notes=listing.notes,
     )[kept]
     if model.trained_on is None:
@@ -155,10 +162,12 @@ def _matched(
     columns |= {name: k for k, name in enumerate(model.classes)}
     labels = np.full((len(listing), len(model.classes)), NEGATIVE, np.int8)
     unknown, strangers = [], np.zeros(len(listing), bool)
+    # Training gives bags that are labelled 0 and 1 the one class 1.
+    binary = model.reads_bags and [*map(yes_or_no, model.classes)] == [1]
     for name, signs in zip(listing.classes.tolist(), listing.labels.T, strict=True):
         if (k := columns.get(name, columns.get(_folded(name)))) is not None:
             labels[:, k] = np.maximum(labels[:, k], signs)
-        elif not reading.means_no_class(name):
+        elif not (reading.means_no_class(name) or (binary and yes_or_no(name) in (0, -1))):
             unknown.append(name)
             strangers |= signs > 0
     if not unknown:
@@ -179,7 +188,8 @@ def _folded(name: str) -> str:
 def _score(test: Dataset, options: Namespace) -> tuple[np.ndarray, Shard | None]:
     """All scores, and the counts of the masks, which are None for a model without masks."""
     cases, scores = _cases(test), np.empty(test.labels.shape)
-    batches = (cases[start : start + BATCH] for start in range(0, len(cases), BATCH))
+    size = batch_size(holds_bags(test.files))
+    batches = (cases[start : start + size] for start in range(0, len(cases), size))
     totals: dict[str, Tally] = defaultdict(lambda: Tally.empty(len(test.classes)))
     with closing(map_in_workers(_Scorer(options), batches, options.cores, _lost)) as outcomes:
         shown = track(outcomes, "Scoring", len(cases), console=Console(stderr=True), transient=True)

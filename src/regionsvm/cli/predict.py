@@ -1,4 +1,4 @@
-"""`predict`: stream images through a model file, on all cores and in constant memory."""
+"""`predict`: stream images or bags through a model file, on all cores and in constant memory."""
 
 import math
 import os
@@ -6,23 +6,25 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cached_property, partial
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regionsvm.cli.outputs import CocoWriter, Destination, MaskFolder
-from regionsvm.data.walk import find_images
+from regionsvm.data.walk import BAG_SUFFIXES, IMAGE_SUFFIXES, find_files
 from regionsvm.errors import UserError
 from regionsvm.figures.text import safe_name
 from regionsvm.files import CsvWriter
+from regionsvm.instance_table import INSTANCE_COLUMNS, instance_rows
 from regionsvm.process import is_out_of_memory, map_in_workers, use_one_core
 
 if TYPE_CHECKING:
     from regionsvm.classifier import Classifier, Result
 
-BATCH = 16
+_IMAGES_AT_ONCE = 16
 
 
 class Entry(NamedTuple):
@@ -40,6 +42,7 @@ class Findings(NamedTuple):
     pictures: dict[str, bytes]
     labels: bytes
     annotations: list[dict[str, Any]]
+    instances: tuple[str, Any, dict[str, Any]]  # the arguments of `instance_rows`
 
 
 Outcome = Findings | str  # or else what was wrong with the image
@@ -51,6 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("images", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
     add("--output", type=Path, metavar="CSV", help="default: standard output")
     add("--best", action="store_true", help="one row per image, with its best class")
+    add("--instances", type=Path, metavar="CSV", help="save the score of each region or instance")
     add("--masks", type=Path, metavar="DIR", help="draw each class that is present")
     add("--segmentation", type=Path, metavar="DIR", help="save each pixel's class as a PNG")
     add("--coco", type=Path, metavar="JSON", help="save boxes and outlines in COCO's format")
@@ -59,12 +63,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def predict(options: Namespace) -> int:
-    entries = _entries(options.images)
-    first = list(islice(entries, 2))
-    if not first:
-        raise UserError(f"There are no images in {', '.join(map(str, options.images))}.")
-    job, problems = Predictor(options), 0
+    from regionsvm.model_file import reads_bags
+
+    job, problems, bags = Predictor(options), 0, reads_bags(options.model)
+    if bags and (options.masks or options.segmentation or options.coco):
+        raise UserError(
+            "Bags have no pictures to mask. Use --instances to see where the model looks."
+        )
     with ExitStack() as stack:
+        find = partial(_entries, options.images, bags, stack)
+        entries = find()
+        if not (first := list(islice(entries, 2))):
+            places = ", ".join(map(str, options.images))
+            raise UserError(f"There are no {'bags' if bags else 'images'} in {places}.")
         writer = _Writer(options, stack)
         outcomes: Any
         if len(first) == 1:
@@ -72,11 +83,11 @@ def predict(options: Namespace) -> int:
         else:
             # Even one core gets a worker, which the system can kill without ending the run.
             entries = chain(first, entries)
-            batches = iter(lambda: list(islice(entries, BATCH)), [])
+            batches = iter(lambda: list(islice(entries, batch_size(bags))), [])
             outcomes = map_in_workers(job, batches, options.cores, _lost)
             stack.enter_context(closing(outcomes))
             if sys.stderr.isatty():
-                outcomes = _with_progress(outcomes, options.images, stack)
+                outcomes = _with_progress(outcomes, sum(1 for _ in find()), stack)
         for outcome in outcomes:
             for problem in [outcome] if isinstance(outcome, str) else writer.add(outcome):
                 problems += 1
@@ -87,31 +98,47 @@ def predict(options: Namespace) -> int:
     return 0
 
 
-def _entries(sources: list[Path]) -> Iterator[Entry]:
+def batch_size(bags: bool) -> int:
+    """A bag from a file may fill a worker's memory alone."""
+    return 1 if bags else _IMAGES_AT_ONCE
+
+
+def _entries(sources: list[Path], bags: bool, stack: ExitStack) -> Iterator[Entry]:
     for source in sources:
-        if not source.is_dir():
+        if source.is_dir():
+            names = find_files(source, BAG_SUFFIXES if bags else IMAGE_SUFFIXES)
+            inside = ((source / name, name) for name in names)
+        elif bags and source.suffix.lower() in (".csv", ".tsv", ".txt", ".arff"):
+            from regionsvm.data.readers.bag_files import unpack
+
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            inside = ((folder / file, name) for name, file, _ in unpack(source, folder, False))
+        else:
             yield Entry(source, source.as_posix())
             continue
-        for path in find_images(source):
+        for path, name in inside:
             # With several sources, relative names could clash.
-            yield Entry(path, (path.relative_to(source) if len(sources) == 1 else path).as_posix())
+            yield Entry(
+                path,
+                name if len(sources) == 1 else f"{source.as_posix()}/{name}".removeprefix("./"),
+            )
 
 
 def _lost(entry: Entry) -> str:
     return f"{entry.path}: its worker was killed, probably for lack of memory"
 
 
-def _with_progress(outcomes: Iterator[Outcome], sources: list[Path], stack: ExitStack) -> Any:
+def _with_progress(outcomes: Iterator[Outcome], total: int, stack: ExitStack) -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     progress = Progress(
-        *(BarColumn(), MofNCompleteColumn(), "images,", TimeRemainingColumn(), "left"),
+        *(BarColumn(), MofNCompleteColumn(), "done,", TimeRemainingColumn(), "left"),
         console=Console(stderr=True, soft_wrap=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     )
-    return stack.enter_context(progress).track(outcomes, sum(1 for _ in _entries(sources)))
+    return stack.enter_context(progress).track(outcomes, total)
 
 
 class Predictor:
@@ -188,7 +215,12 @@ class Predictor:
                 result.boxes() if options.coco else []
             )
         ]
-        return Findings(entry, result.shape, classes, rows, pictures, labels, annotations)
+        if options.instances and not result.instance_scores:
+            raise UserError("This model scores only whole images or bags, and no instances.")
+        instances = shown, result.coordinates, result.instance_scores if options.instances else {}
+        return Findings(
+            entry, result.shape, classes, rows, pictures, labels, annotations, instances
+        )
 
 
 def _encoded(picture: Any, kind: str, **options: Any) -> bytes:
@@ -203,14 +235,17 @@ class _Writer:
     def __init__(self, options: Namespace, stack: ExitStack) -> None:
         self.masks = options.masks and MaskFolder(options.masks)
         self.labels = options.segmentation and MaskFolder(options.segmentation)
-        table, coco = (path and Destination.of(path) for path in (options.output, options.coco))
-        if table and coco and table.path == coco.path:
-            raise UserError("--output and --coco need different files.")
+        paths = options.output, options.coco, options.instances
+        table, coco, instances = (path and Destination.of(path) for path in paths)
+        destinations = list(filter(None, (table, coco, instances)))
+        if len({destination.path for destination in destinations}) < len(destinations):
+            raise UserError("--output, --coco and --instances need different files.")
         self.spools: dict[Destination, Any] = {}
-        for destination in filter(None, (table, coco)):
+        for destination in destinations:
             destination.check()
             self.spools[destination] = stack.enter_context(destination.spool())
         self.table_file = self.spools.get(table)
+        self.instances = instances and CsvWriter(self.spools[instances], INSTANCE_COLUMNS)
         self.coco = coco and CocoWriter(
             self.spools[coco], stack.enter_context(coco.spool()), coco.folder
         )
@@ -221,6 +256,8 @@ class _Writer:
         if not self.classes:
             self._start(found.classes)
         self.table.write(found.rows)
+        if self.instances:
+            self.instances.write(instance_rows(*found.instances))
         if self.coco:
             self.coco.add(found.entry.path, found.shape, found.annotations)
         files = [(self.masks, f"{safe_name(k)}.jpg", v) for k, v in found.pictures.items()]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regionsvm.cli.benchmark import TRAINED, changes_of, work
+from regionsvm.cli.benchmark import TRAINED, changes_of, experiment_to_train, work
 from regionsvm.errors import UserError
 from regionsvm.features.backbone import tiles_along
 from regionsvm.figures.text import read_csv
@@ -28,7 +28,8 @@ def train(options: Namespace) -> int:
         raise UserError(
             f"{output} exists and is not a model, so it is left alone. Choose another name."
         )
-    name, aims = options.experiment, {"recall": options.recall, "precision": options.precision}
+    name = experiment_to_train(options)
+    aims = {"recall": options.recall, "precision": options.precision}
     changes = changes_of(options, data=options.data, run=[name], tiling=options.tiling)
     if any(aim is not None for aim in aims.values()):
         changes = overlay(changes, {"decision": aims})

@@ -24,7 +24,8 @@ class Dataset:
     images : (n,) str, the VOC id or the user's relative path
     files : (n,) str
     hashes : (n,) str, hexadecimal digests of the files' bytes
-    shapes : (n, 2) int, height and width of the upright image at full size
+    shapes : (n, 2) int, height and width of the upright image at full size, or a bag's numbers of
+        instances and of features
     splits : (n,) str, "train", "val" or "test"
     folds : (n,) int, the fold of model selection in which an image is held out, or −1.
         Test images have −1. With one fold, val has 0 and train −1.

@@ -11,6 +11,7 @@ import numpy as np
 from regionsvm.data import levels
 from regionsvm.data.dataset import NEGATIVE, POSITIVE, Dataset, Levels
 from regionsvm.data.duplicates import components, duplicate_pairs, equal_pairs, is_same_photograph
+from regionsvm.data.readers.cells import yes_or_no
 from regionsvm.data.readers.layouts import read_listing, recognise
 from regionsvm.data.readers.listing import DEFAULT_READING, Listing, Reading, counted, named, some
 from regionsvm.data.results_folder import (
@@ -24,11 +25,11 @@ from regionsvm.data.results_folder import (
 )
 from regionsvm.data.scan import Scan, scan_images
 from regionsvm.data.splits import LEFT_OUT, Assignment, History, SplitSettings, assign_splits
-from regionsvm.data.walk import source_digest
+from regionsvm.data.walk import holds_bags, source_digest
 from regionsvm.errors import UserError
 from regionsvm.files import digest, write_text
 
-__all__ = ["BUILT_IN", "describe", "locate", "prepare"]
+__all__ = ["BUILT_IN", "describe", "is_of_bags", "locate", "prepare"]
 
 INDEX = Path("work", "index")  # This holds the splits once made, so it is not a disposable stage.
 _VOC2007_LABELS = "dec333c78fda9fc090a7fbed5dbbfa44"
@@ -57,6 +58,7 @@ def prepare(
     index, dry_run = folder / INDEX, not may_download
     try:
         listing = read_listing(recognise(_path_of(data, folder, may_download)), index, reading)
+        listing = _without_class_no(listing) if holds_bags(listing.files) else listing
         scan, problems, official = _scan(listing, index / "images.npz")
         skipped = report_unreadable(listing, problems, skip_unreadable, None if dry_run else folder)
         listing = replace(listing, notes=(*listing.notes, *skipped))
@@ -81,6 +83,24 @@ def prepare(
         where = error.filename or folder
         raise UserError(f"{where}: {error.strerror}. Fix that and run again.") from error
     return dataset
+
+
+def is_of_bags(data: str, folder: Path, reading: Reading) -> bool:
+    """Whether a data set holds bags of features. No image or bag's file is opened."""
+    if data in BUILT_IN or (source := recognise(Path(data).expanduser())).layout != "table":
+        return data not in BUILT_IN and source.layout == "bags"
+    return holds_bags(read_listing(source, folder / INDEX, reading).files)
+
+
+def _without_class_no(listing: Listing) -> Listing:
+    """Bags labelled 0 and 1 have one class, since no instance makes a bag negative."""
+    answers = list(map(yes_or_no, listing.classes.tolist()))
+    if len(answers) != 2 or set(answers) not in ({0, 1}, {-1, 1}):
+        return listing
+    yes = answers.index(1)
+    note = f"The label {listing.classes[1 - yes]} means that the class is absent."
+    classes, labels = listing.classes[[yes]], listing.labels[:, [yes]]
+    return replace(listing, classes=classes, labels=labels, notes=(*listing.notes, note))
 
 
 def describe(dataset: Dataset, folder: Path) -> str:

@@ -11,7 +11,7 @@ from regionsvm.data.dataset import POSITIVE, Dataset
 from regionsvm.data.readers.layouts import Source, recognise
 from regionsvm.data.readers.listing import Listing, counted
 from regionsvm.data.splits import LEFT_OUT, Assignment
-from regionsvm.data.walk import RESULTS_MARKER, new_folder
+from regionsvm.data.walk import RESULTS_MARKER, holds_bags, new_folder
 from regionsvm.errors import UserError
 from regionsvm.files import digest, write_csv
 
@@ -74,9 +74,10 @@ def report_unreadable(
                 (folder / name).unlink(missing_ok=True)
     if not rows:
         return []
+    noun = noun_for(listing.files)
     if skip:
-        return [f"Skipped as unreadable: {counted(len(rows), 'image')}, listed in {report}."]
-    lines = [f"Cannot read {len(rows):,} of {counted(len(listing), 'image')} in {listing.root}:"]
+        return [f"Skipped as unreadable: {counted(len(rows), noun)}, listed in {report}."]
+    lines = [f"Cannot read {len(rows):,} of {counted(len(listing), noun)} in {listing.root}:"]
     lines += [f"  {file}: {cause}" for file, cause in rows[:_MOST_PROBLEMS_SHOWN]]
     if folder and len(rows) > _MOST_PROBLEMS_SHOWN:
         lines.append(f"  The whole list is in {folder / report}")
@@ -111,9 +112,10 @@ def class_counts(dataset: Dataset, columns: np.ndarray) -> list[str]:
 def summarise(dataset: Dataset) -> str:
     """A table of the class counts by split, followed by the notes."""
     positives, totals = _counts(dataset)
-    names = [printable(name) for name in [*dataset.classes.tolist(), "all images"]]
+    noun = noun_for(dataset.files)
+    names = [printable(name) for name in [*dataset.classes.tolist(), f"all {noun}s"]]
     width = max(map(len, names))
-    lines = [f"{counted(len(dataset), 'image')} in {printable(str(dataset.root))}", ""]
+    lines = [f"{counted(len(dataset), noun)} in {printable(str(dataset.root))}", ""]
     lines.append(f"{'class':<{width}}" + "".join(f"{split:>9}" for split in _SPLITS))
     for name, counts in zip(names, [*positives.tolist(), totals], strict=True):
         lines.append(f"{name:<{width}}" + "".join(f"{count:>9,}" for count in counts))
@@ -124,6 +126,10 @@ def _counts(dataset: Dataset) -> tuple[np.ndarray, list[int]]:
     members = [dataset.splits == split for split in _SPLITS]
     positives = [(dataset.labels[rows] == POSITIVE).sum(axis=0) for rows in members]
     return np.column_stack(positives), [int(rows.sum()) for rows in members]
+
+
+def noun_for(files: np.ndarray) -> str:
+    return "bag" if holds_bags(files) else "image"
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The hash, shape and thumbnail of every image, which are computed once per version of a file."""
+"""The hash, shape and thumbnail of every image or bag, computed once per version of its file."""
 
 import os
 import sys
@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from regionsvm.data.arrays import BagError, read_bag
 from regionsvm.data.duplicates import THUMBNAIL_SIDE, thumbnail
-from regionsvm.data.walk import source_digest, stamp_files
+from regionsvm.data.walk import holds_bags, source_digest, stamp_files
 from regionsvm.files import atomic, content_hash, digest
 
 _BATCH = 128
@@ -23,9 +24,9 @@ class Scan:
 
     Attributes
     ----------
-    hashes : (n,) str, digests of the files' bytes, or "" where a file is no readable image
+    hashes : (n,) str, digests of an image's bytes or a bag's numbers, or "" if it is unreadable
     shapes : (n, 2) int, as in `Dataset`
-    thumbnails : (n, 16, 16) uint8
+    thumbnails : (n, 16, 16) uint8, which are black for bags
     spreads : (n, 4) float, the `levels.Spread` of each deep image, or NaN for an 8-bit one
     floating : (n,) bool, whether the samples are floats
     """
@@ -53,11 +54,11 @@ def scan_images(
     headers are parsed, for the hashes and shapes.
     """
     stamps = stamp_files(root, files.tolist())
-    modules = "images.py", "levels.py", "duplicates.py", "scan.py"
+    modules = "images.py", "levels.py", "duplicates.py", "arrays.py", "scan.py"
     version = digest(decode, *map(source_digest, modules))
     scan = _recall(store, version, files, stamps)
     due = np.flatnonzero(scan.hashes == "")
-    problems = {}
+    problems, are_bags = {}, holds_bags(files)
 
     def examine(row: int) -> None:
         from regionsvm.data import images
@@ -65,6 +66,10 @@ def scan_images(
         path = root / str(files[row])
         try:
             str(files[row]).encode()
+            if are_bags:
+                bag = read_bag(path)
+                scan.shapes[row], scan.hashes[row] = bag.features.shape, bag.hash()
+                return
             content = images.read_bytes(path)
             if decode:
                 preview = images.examine(content, path, 4 * THUMBNAIL_SIDE)
@@ -75,7 +80,7 @@ def scan_images(
             scan.hashes[row] = content_hash(content)
         except UnicodeEncodeError:
             problems[row] = "its name is not valid UTF-8"
-        except images.ImageError as error:
+        except (images.ImageError, BagError) as error:
             problems[row] = error.cause
 
     try:
@@ -86,6 +91,12 @@ def scan_images(
         if len(due) > len(problems):
             with atomic(store) as partial:
                 np.savez(partial, version=version, files=files, stamps=stamps, **vars(scan))
+    if are_bags and (readable := scan.hashes != "").any():
+        widths = scan.shapes[:, 1]
+        usual = np.bincount(widths[readable]).argmax()
+        for row in np.flatnonzero(readable & (widths != usual)).tolist():
+            problems[row] = f"it has {widths[row]:,} features, but most bags have {usual:,}"
+            scan.hashes[row] = ""
     return scan, dict(sorted(problems.items()))
 
 

@@ -20,6 +20,8 @@ _READABLE = "jpg jpeg jpe jfif mpo png webp tif tiff bmp gif avif jp2 ppm pgm pb
 # These are found as well, so that they are reported and not passed over in silence.
 _UNREADABLE = "heic heif hif jxl cr2 cr3 crw nef nrw arw dng orf raf rw2 pef srw psd dcm"
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split())
+BAG_SUFFIXES = frozenset({".npy", ".npz", ".h5", ".hdf5"})
+_PICKLES = frozenset({".pt", ".pth", ".pkl", ".pickle"})
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
@@ -82,7 +84,18 @@ def suffix_of(name: str) -> str:
 
 
 def without_suffix(name: str) -> str:
-    return name.rpartition(".")[0] if suffix_of(name) in IMAGE_SUFFIXES else name
+    suffix = suffix_of(name)
+    return name.rpartition(".")[0] if suffix in IMAGE_SUFFIXES or suffix in BAG_SUFFIXES else name
+
+
+def is_bag_file(name: str) -> bool:
+    """Pickles count too, so that they are refused as bags and not as images."""
+    return suffix_of(name) in BAG_SUFFIXES or suffix_of(name) in _PICKLES
+
+
+def holds_bags(files: np.ndarray) -> bool:
+    """Whether the files of a data set are bags of features, rather than images."""
+    return any(map(is_bag_file, files[:1].tolist()))
 
 
 def _leads_back(entry: os.DirEntry[str], ancestors: frozenset[str]) -> bool:

@@ -136,9 +136,8 @@ class ExperimentDigests(Digests):
     def assemble(self, model: str) -> str:
         if model == COMBINED:
             return self.combine()
-        encoder = self._chosen(*ENCODER_PARTS, "storage", "seed", *_PIXELS)
-        encoder["descriptor"] = portable("descriptor", encoder["descriptor"])
-        settings = self._model(model) | self._chosen("classes", "decision") | {"encoder": encoder}
+        settings = self._model(model) | self._chosen("classes", "decision")
+        settings["encoder"] = self._encoder
         refit = self.run.code.of_stage("train:refit")
         return self._digest("train:assemble", settings, self._of("choose", model), refit)
 
@@ -249,6 +248,11 @@ class ExperimentDigests(Digests):
         return [self.name, *(f"{self.name}/seeds/{seed}" for seed in self.experiment.seeds[1:])]
 
     @property
+    def _encoder(self) -> Spec:
+        encoder = self._chosen(*ENCODER_PARTS, "storage", "seed", *_PIXELS)
+        return encoder | {"descriptor": portable("descriptor", encoder["descriptor"])}
+
+    @property
     def _test_images(self) -> Any:
         return self.inputs.parts["test"].images
 
@@ -268,6 +272,27 @@ class ExperimentDigests(Digests):
 
     def _trained(self, stage: str, model: str, *inputs: str) -> str:
         return self._digest(stage, self._model(model), self._of("gather", "trainval"), *inputs)
+
+
+class BagDigests(ExperimentDigests):
+    """An experiment on bags from files, which need no describing and no pooling."""
+
+    def describe(self) -> None:
+        return None
+
+    pool = describe  # type: ignore[assignment]
+
+    def vocabulary(self) -> str:
+        settings = {"count": self.experiment.vocabulary.descriptors} | self._chosen("seed")
+        return self._digest("bags:scaling", settings, self.sample)
+
+    def gather(self, part: str) -> str:
+        inputs = self._of("vocabulary"), self.inputs.images[part]
+        return self._digest("bags:store", self._chosen("standardise"), *inputs)
+
+    @property
+    def _encoder(self) -> Spec:
+        return self._chosen("reads", "standardise", "seed")
 
 
 class StudyDigests(Digests):
@@ -292,7 +317,8 @@ class StudyDigests(Digests):
 
     def cross_validate(self, file: str, learner: str) -> str:
         settings = {"file": str(self.bag_files[file]), "learner": learner}
-        return self._digest("studies:validate", settings | self.run.top.classic.model_dump(), file)
+        settings |= self.run.top.classic.model_dump(exclude={"models"})
+        return self._digest("studies:validate", settings | self.learners[learner], file)
 
     def everything(self) -> list[str]:
         return self.validated if self.run.bag_files else [self.covered]
@@ -309,10 +335,8 @@ class StudyDigests(Digests):
         return {f"{safe_name(f.stem)}_{content_hash(f.read_bytes())[:12]}": f for f in files}
 
     @property
-    def learners(self) -> tuple[str, ...]:
-        from regionsvm.studies.classic import LEARNERS
-
-        return LEARNERS
+    def learners(self) -> dict[str, Spec]:
+        return self.run.settings.classic_models
 
     @property
     def validated(self) -> list[str]:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from regionsvm.data.dataset import Dataset
-from regionsvm.data.prepare import BUILT_IN, describe, locate, prepare
+from regionsvm.data.prepare import BUILT_IN, describe, is_of_bags, locate, prepare
+from regionsvm.data.walk import holds_bags
 from regionsvm.errors import UserError
 from regionsvm.files import PARTIAL_PREFIX, exclusive, read_json, write_text
 from regionsvm.parts import KINDS, Spec, pinned, require_known
-from regionsvm.settings import ENCODER_PARTS, Experiment, resolve
+from regionsvm.settings import ENCODER_PARTS, FOR_BAGS, Experiment, resolve
 from regionsvm.stages.code import PACKAGE, Code
-from regionsvm.stages.digests import Digests, ExperimentDigests, StudyDigests
+from regionsvm.stages.digests import BagDigests, Digests, ExperimentDigests, StudyDigests
 from regionsvm.stages.inputs import DIGEST_LENGTH, Inputs
 
 DIGEST = re.compile(f"[0-9a-f]{{{DIGEST_LENGTH}}}")
@@ -56,12 +57,20 @@ class Run:
         self.rule_files = [str(_absolute(file)) for file in top.rules]
         results = _absolute(top.results)
         self.folder = results / "bag_files" if self.bag_files else locate(self.source, results)
+        if "run" not in changes and not self.bag_files and self.data_is_bags:
+            top.run = [FOR_BAGS]
+        self.reads_bags = self.settings.experiments[top.run[0]].reads == "bags"
         self.code = Code(self.folder / "work" / "code.json", self.launch_folder)
         self.lock, self._locked = ExitStack(), False
         self.known: dict[str, tuple[Digests, Spec]] = {}
         self.experiment = cache(self._experiment)
-        self._digests, self._studies = cache(partial(ExperimentDigests, self)), StudyDigests(self)
+        self._digests, self._studies = cache(self._new_digests), StudyDigests(self)
         sys.path.append(str(self.launch_folder))  # The user's own parts declare their needs too.
+
+    @cached_property
+    def data_is_bags(self) -> bool:
+        """This reads only the labels, so it can be asked before the data is checked."""
+        return is_of_bags(self.source, self.folder, self.settings.reading)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -167,6 +176,18 @@ class Run:
                     "Wait, or choose another results folder."
                 ) from None
             self._locked = True
+
+    def _new_digests(self, name: str, seed: int) -> ExperimentDigests:
+        are_bags = holds_bags(self.dataset.files)
+        for other in name, self.top.run[0]:
+            if are_bags != (self.settings.experiments[other].reads == "bags"):
+                raise UserError(
+                    f"The data holds bags of features, but the experiment {other} reads images. "
+                    f"Run `{FOR_BAGS}`, or an experiment with the line `extends: {FOR_BAGS}`."
+                    if are_bags
+                    else f"The experiment {other} reads bags, but the data holds images."
+                )
+        return (BagDigests if are_bags else ExperimentDigests)(self, name, seed)
 
     def _experiment(self, name: str) -> Experiment:
         """Its settings, once its parts have fetched and fixed what they need."""

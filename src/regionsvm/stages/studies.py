@@ -55,8 +55,9 @@ def coverage(counts: list[Path], csv: Path, markdown: Path) -> None:
     write_coverage([read_json(shard) for shard in counts], csv=csv, markdown=markdown)
 
 
-def validate(row: Path, file: str, learner: str, repeats: int, seed: int) -> None:
-    write_json(row, cross_validate(Path(file), learner, repeats, seed))
+def validate(row: Path, file: str, learner: str, **settings: Any) -> None:
+    path = Path(file)
+    write_json(row, {"file": path.name, "learner": learner} | cross_validate(path, **settings))
 
 
 def classic(rows: list[Path], csv: Path) -> None:

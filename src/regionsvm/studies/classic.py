@@ -9,94 +9,87 @@ import numpy as np
 from regionsvm.bags import Bags
 from regionsvm.data.readers.bag_files import read_bags
 from regionsvm.errors import UserError
-from regionsvm.evaluation.precision import average_precision
-from regionsvm.models.citation_knn import CitationKnnLearner, KnnLearner
-from regionsvm.models.diverse_density import DiverseDensityLearner
-from regionsvm.models.latent_svm import LatentLearner
-from regionsvm.models.linear_svm import InstanceLearner, WholeImageLearner, WitnessLearner
-from regionsvm.models.naive_bayes import NaiveBayesLearner
+from regionsvm.evaluation.precision import class_aps
+from regionsvm.models.base import Point
 from regionsvm.models.solver import NotConverged
-from regionsvm.parts import seed_options
+from regionsvm.parts import Spec, build
 
 _FOLDS, _INNER_FOLDS = 10, 3
 _LANDMARKS = 200
 
 
-_COSTS = [{"C": C} for C in (0.3, 3.0, 30.0)]
-_VOTERS = [{"references": count, "citers": count + 2} for count in range(1, 9)]
-# For each learner, the inner folds choose one of its scalings and one point of its grid.
-_CANDIDATES: dict[str, tuple[Any, tuple[str, ...], list[Any]]] = {
-    "citation_knn": (CitationKnnLearner, ("standard", "range"), _VOTERS),
-    "diverse_density": (DiverseDensityLearner, ("standard",), [{}]),
-    "em_dd": (DiverseDensityLearner, ("standard",), [{"method": "em"}]),
-    "mi_svm": (InstanceLearner, ("standard", "rbf"), _COSTS),
-    "witness_svm": (WitnessLearner, ("standard", "rbf"), _COSTS),
-    "rblsvm": (LatentLearner, ("standard", "rbf"), [{"C": C} for C in (0.03, 0.3, 3.0)]),
-    "bow_svm": (WholeImageLearner, ("standard", "rbf"), _COSTS),
-    "knn": (KnnLearner, ("standard",), [{"neighbours": k} for k in range(1, 14, 2)]),
-    "naive_bayes": (NaiveBayesLearner, ("range",), [{}]),
-}
-LEARNERS = tuple(_CANDIDATES)
+def cross_validate(
+    path: Path, model: Spec, grid: list[Point], scalings: list[str], repeats: int, seed: int
+) -> dict[str, Any]:
+    """A model's figures, in percent. Every model meets the same folds.
 
-
-def cross_validate(path: Path, learner: str, repeats: int, seed: int) -> dict[str, Any]:
-    """One row of the table, in percent. Every learner meets the same folds."""
+    The inner folds choose one of the `scalings` and one point of the `grid`. Two labels make one
+    class, and more make one class each, of which a bag gets the one with the highest score.
+    """
     from regionsvm.bag_classifier import positive_label
 
     bags, y, _ = read_bags(path)
     classes, counts = np.unique(y, return_counts=True)
-    if len(classes) != 2 or counts.min() < _FOLDS:
-        found = ", ".join(f"{n} of {c}" for c, n in zip(classes[:5], counts, strict=False))
+    if len(classes) < 2 or counts.min() < _FOLDS:
+        rarest = np.argsort(counts, kind="stable")[:5]
+        found = ", ".join(f"{counts[k]} of {classes[k]}" for k in rarest)
         raise UserError(
-            f"{path} needs two labels with {_FOLDS} bags or more each, but has {found}."
+            f"{path} needs two or more labels with {_FOLDS} bags or more each, but has {found}."
         )
-    positive = positive_label(bags, y)
-    signs = np.where(y == positive, 1, -1).astype(np.int8)
+    classes = np.array([positive_label(bags, y)]) if len(classes) == 2 else classes
+    labels = np.where(y[:, None] == classes, 1, -1).astype(np.int8)
 
-    scores = np.empty((repeats, len(bags)))
+    scores = np.empty((repeats, *labels.shape))
     for repeat in range(repeats):
         derived = int(np.random.SeedSequence([seed, repeat]).generate_state(1)[0]) >> 1
-        for train, test in _folds(_FOLDS, np.arange(len(bags)), signs, derived):
-            scores[repeat, test] = _tested(learner, bags, signs, train, test, derived)
-    right = 100.0 * ((scores > 0) == (signs > 0))
+        learner = build("model", model, derived)
+        for train, test in _folds(_FOLDS, np.arange(len(bags)), labels, derived):
+            versions = [_scaled(bags, train, scaling, derived) for scaling in scalings]
+            version, point = _chosen(learner, versions, grid, labels, train, derived)
+            state = learner.fit(version[train], labels[train], point)
+            scores[repeat, test] = learner.predict(state, version[test]).scores
+    right = 100.0 * (_answers(scores) == _answers(labels))
     return {
-        "file": Path(path).name,
-        "learner": learner,
         "accuracy": round(float(right.mean()), 2),
         "deviation": round(float(right.mean(axis=1).std(ddof=1)), 2) if repeats > 1 else None,
-        "ap": round(float(np.mean([average_precision(signs, row) for row in scores])), 2),
-        "positive": str(positive),
+        "ap": round(float(np.mean([class_aps(labels, own) for own in scores])), 2),
+        "positive": str(classes[0]) if len(classes) == 1 else None,
         "bags": len(bags),
         "repeats": repeats,
         "seed": seed,
     }
 
 
-def _tested(
-    name: str, bags: Bags, signs: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int
-) -> np.ndarray:
-    """The scores of `test`, with scaling, settings and model all taken from `train`."""
-    method, scalings, grid = _CANDIDATES[name]
-    learner = method(**dict.fromkeys(seed_options(method), seed))
-    scaled = [_scaled(bags, train, scaling, seed) for scaling in scalings]
-    right = np.zeros((len(scaled), len(grid)))
-    for inner, held_out in _folds(_INNER_FOLDS, train, signs, seed) if right.size > 1 else ():
-        for version, tally in zip(scaled, right, strict=True):
+def _answers(scores: np.ndarray) -> np.ndarray:
+    return scores[..., 0] > 0 if scores.shape[-1] == 1 else scores.argmax(axis=-1)
+
+
+def _chosen(
+    learner: Any,
+    versions: list[Bags],
+    grid: list[Point],
+    labels: np.ndarray,
+    train: np.ndarray,
+    seed: int,
+) -> tuple[Bags, Point]:
+    """The version of the bags and the point that are right most often on folds of `train`."""
+    right = np.zeros((len(versions), len(grid)))
+    for inner, held_out in _folds(_INNER_FOLDS, train, labels, seed) if right.size > 1 else ():
+        for version, tally in zip(versions, right, strict=True):
             # A setting that does not converge loses on its score.
             with warnings.catch_warnings(action="ignore", category=NotConverged):
-                scores = learner.search(version[inner], signs[inner, None], version[held_out], grid)
-            tally += ((scores[..., 0] > 0) == (signs[held_out] > 0)).sum(axis=1)
-    scaling, point = divmod(int(right.argmax()), len(grid))
-    state = learner.fit(scaled[scaling][train], signs[train, None], grid[point])
-    return learner.predict(state, scaled[scaling][test]).scores[:, 0]
+                scores = learner.search(version[inner], labels[inner], version[held_out], grid)
+            tally += (_answers(scores) == _answers(labels[held_out])).sum(axis=1)
+    best, point = divmod(int(right.argmax()), len(grid))
+    return versions[best], grid[point]
 
 
-def _folds(count: int, rows: np.ndarray, signs: np.ndarray, seed: int) -> list[list[np.ndarray]]:
+def _folds(count: int, rows: np.ndarray, labels: np.ndarray, seed: int) -> list[list[np.ndarray]]:
     """For each stratified fold of `rows`, those to train on and those that are held out."""
     from sklearn.model_selection import StratifiedKFold
 
-    splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, signs[rows])
-    return [[rows[side] for side in split] for split in splits]
+    folds = StratifiedKFold(count, shuffle=True, random_state=seed)
+    return [[rows[side] for side in split] for split in folds.split(rows, _answers(labels[rows]))]
 
 
 def _scaled(bags: Bags, train: np.ndarray, scaling: str, seed: int) -> Bags:
@@ -105,6 +98,8 @@ def _scaled(bags: Bags, train: np.ndarray, scaling: str, seed: int) -> Bags:
     "range" maps each feature to 0…1. "standard" standardises them, and gives instances unit norm
     on average. "rbf" follows that with Nystroem's features for exp(−‖x − y‖²).
     """
+    if scaling == "none":
+        return bags
     from sklearn.feature_selection import VarianceThreshold
     from sklearn.kernel_approximation import Nystroem
     from sklearn.pipeline import make_pipeline

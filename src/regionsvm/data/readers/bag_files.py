@@ -12,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from regionsvm.bags import Bags
-from regionsvm.data.readers.listing import read_text
+from regionsvm.data.dataset import POSITIVE
+from regionsvm.data.readers.listing import Entry, Listing, Reading, class_name, read_text, tabulate
+from regionsvm.data.walk import remembered
 from regionsvm.errors import UserError
+from regionsvm.files import atomic, digest
 
 _LARGEST = np.finfo(np.float32).max
 _TITLE_LINES = 20
@@ -34,7 +37,7 @@ class _Instance(NamedTuple):
     cells: list[str]
 
 
-def read_bags(path: str | Path) -> tuple[Bags, np.ndarray, np.ndarray]:
+def read_bags(path: str | Path, labelled: bool = True) -> tuple[Bags, np.ndarray, np.ndarray]:
     """Read bags of instances from a UTF-8 file.
 
     Parameters
@@ -43,6 +46,8 @@ def read_bags(path: str | Path) -> tuple[Bags, np.ndarray, np.ndarray]:
         A `.arff` file has Weka's three attributes: a name, a relation of numbers, and the class.
         Any other file is a table with one row per instance: label, bag, features. A header is
         optional, and may put the columns `label` and `bag` elsewhere.
+    labelled : bool, default True
+        Whether every bag must have a label. Otherwise one may be empty or `?`.
 
     Returns
     -------
@@ -58,9 +63,27 @@ def read_bags(path: str | Path) -> tuple[Bags, np.ndarray, np.ndarray]:
         raise UserError(f"{path}: bags are not read from a {path.suffix} file. Export them as CSV.")
     text = io.StringIO(read_text(path), newline=None).read()
     try:
-        return _gathered(_arff(text) if path.suffix.lower() == ".arff" else _table(text))
+        return _gathered(_arff(text) if path.suffix.lower() == ".arff" else _table(text), labelled)
     except (UserError, csv.Error) as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
+    """The file as a data set. Its bags become files in `cache`, like those that a table names."""
+    store, folder = cache / "bags.json", cache.absolute() / "bags"
+    rows = remembered(store, path.parent, [path.name], lambda: unpack(path, folder))
+    entries = [Entry(bag, str(folder / file), {class_name(y): POSITIVE}) for bag, file, y in rows]
+    return tabulate(path, path.parent, entries)
+
+
+def unpack(path: Path, folder: Path, labelled: bool = True) -> list[tuple[str, str, str]]:
+    """Save each bag in `folder`, and return its name, its file's name and its label."""
+    rows = []
+    for bag, label, name in zip(*read_bags(path, labelled), strict=True):
+        with atomic(folder / (file := f"{digest(bag)}.npy")) as partial:
+            np.save(partial, bag)
+        rows.append((str(name), file, str(label)))
+    return rows
 
 
 def _table(text: str) -> Iterator[_Instance]:
@@ -210,7 +233,9 @@ def _unquoted(text: str) -> str:
     return re.sub(r"\\(.)", lambda escape: controls.get(escape[1], escape[1]), text[1:-1])
 
 
-def _gathered(instances: Iterable[_Instance]) -> tuple[Bags, np.ndarray, np.ndarray]:
+def _gathered(
+    instances: Iterable[_Instance], labelled: bool
+) -> tuple[Bags, np.ndarray, np.ndarray]:
     rows: dict[str, list[np.ndarray]] = {}
     labels: dict[str, str] = {}
     width = 0
@@ -218,7 +243,7 @@ def _gathered(instances: Iterable[_Instance]) -> tuple[Bags, np.ndarray, np.ndar
         width = width or len(cells)
         if len(cells) != width:
             raise UserError(f"line {line} has {len(cells)} features, but the first has {width}.")
-        if label.lower() in _NO_LABEL or not bag:
+        if (labelled and label.lower() in _NO_LABEL) or not bag:
             raise UserError(f"line {line} lacks a label or a bag.")
         if labels.setdefault(bag, label) != label:
             raise UserError(

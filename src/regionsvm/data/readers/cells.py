@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from regionsvm.data.readers.listing import class_name, read_text
-from regionsvm.data.walk import IMAGE_SUFFIXES, suffix_of
+from regionsvm.data.walk import IMAGE_SUFFIXES, is_bag_file, suffix_of
 from regionsvm.errors import UserError
 
 _HEADER_LINES = 50
@@ -19,7 +19,7 @@ _IMAGE_COLUMNS = (
     "filepaths filenames img imageid"
 )
 # A title may hold these words too, so they count only if nothing else does.
-_VAGUE_IMAGE_COLUMNS = "imgid imgname photo picture id idcode name"
+_VAGUE_IMAGE_COLUMNS = "imgid imgname photo picture id idcode name slideid slide"
 _YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "t", "x"), "1"),
     **dict.fromkeys(("no", "n", "false", "f"), "0"),
@@ -95,8 +95,23 @@ def read_sheet(path: Path) -> Sheet:
     return Sheet(path, text, columns, [line for line, _ in body], image_column)
 
 
+def lists_instances(path: Path) -> bool:
+    """Whether a table's rows are instances, with a label, a bag and features, and name no file."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = list(islice(file, _HEADER_LINES))
+        _find_header(path, "".join(lines))
+    except NoHeaderError:
+        last = re.split(r'[\s,;|"]+', "".join(lines).strip().rpartition("\n")[2])
+        numbers = sum(bool(re.fullmatch(r"[-−+.\deE]+", cell)) for cell in last)
+        return len(last) > 2 and numbers >= min(len(last) - 2, 3) and not any(map(_is_image, last))
+    except (OSError, UserError):  # The reader of labels reports these.
+        pass
+    return False
+
+
 def _is_image(cell: str) -> bool:
-    return suffix_of(cell) in IMAGE_SUFFIXES
+    return suffix_of(cell) in IMAGE_SUFFIXES or is_bag_file(cell)
 
 
 def _first(names: list[str], keys: str) -> str | None:

@@ -1,7 +1,7 @@
 """Recognising how a data set is laid out, and handing it to that layout's module.
 
-Each such module has `read_listing` for the labels, `read_annotations` for the boxes, and
-`annotation_files` for the files that those come from.
+Each such module has `read_listing` for the labels. Those of images also have `read_annotations`
+for the boxes, and `annotation_files` for the files that those come from.
 """
 
 import unicodedata
@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from regionsvm.data.readers import coco, folders, table, voc, yolo
+from regionsvm.data.readers import bag_files, coco, folders, table, voc, yolo
+from regionsvm.data.readers.cells import lists_instances
 from regionsvm.data.readers.listing import (
     DEFAULT_READING,
     Listing,
@@ -24,16 +25,25 @@ from regionsvm.data.readers.listing import (
 )
 from regionsvm.data.readers.paths import label_files
 from regionsvm.data.walk import (
+    BAG_SUFFIXES,
     IMAGE_SUFFIXES,
     files_in,
     find_files,
     find_images,
+    holds_bags,
     subfolders,
     suffix_of,
 )
 from regionsvm.errors import UserError
 
-READERS = {"voc": voc, "folders": folders, "table": table, "coco": coco, "yolo": yolo}
+READERS = {
+    "voc": voc,
+    "folders": folders,
+    "table": table,
+    "coco": coco,
+    "yolo": yolo,
+    "bags": bag_files,
+}
 
 _SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 _OTHER_TABLES = (".parquet", ".feather", ".pkl", ".mat", ".rds", ".jsonl", ".ndjson")
@@ -41,12 +51,15 @@ _REFUSALS = {
     **dict.fromkeys(_SPREADSHEETS, "Save the sheet as CSV UTF-8."),
     **dict.fromkeys(_OTHER_TABLES, "Export the labels as CSV."),
     **dict.fromkeys((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"), "Unpack the archive."),
+    **dict.fromkeys(
+        BAG_SUFFIXES, "Give a CSV file with the header `bag,label` that names each bag's file."
+    ),
     ".xml": "Give the folder of a VOC tree. In place of CVAT's own XML, export COCO or PASCAL VOC.",
 }
 
 
 class Source(NamedTuple):
-    layout: Literal["voc", "folders", "table", "coco", "yolo"]
+    layout: Literal["voc", "folders", "table", "coco", "yolo", "bags"]
     path: Path
 
 
@@ -70,9 +83,11 @@ def recognise(path: Path) -> Source:
         return _inner_source(path) or Source("voc", path)
     if source := _label_source(path) or _inner_source(path):
         return source
-    if not classes and (other := next(find_files(path, _REFUSALS), None)):
+    has_images = any(find_images(path))
+    refused = _REFUSALS.keys() - (BAG_SUFFIXES if has_images else set())
+    if not classes and (other := next(find_files(path, refused), None)):
         raise _refusal(path / other)
-    if not any(find_images(path)):
+    if not has_images:
         raise UserError(f"{path}: found no images. {folders.EXPECTED}")
     return Source("folders", path)
 
@@ -81,19 +96,21 @@ def read_listing(source: Source, cache: Path, reading: Reading = DEFAULT_READING
     """The images and labels of a data set. `cache` is a folder for what is slow to parse."""
     listing = READERS[source.layout].read_listing(source.path, cache, reading)
     # In the other layouts a name belongs to an object that someone outlined, like an empty shelf.
-    if source.layout in ("folders", "table"):
+    if source.layout in ("folders", "table", "bags"):
         listing = _without_unlabelled(_in_one_spelling(listing))
         check_size(source.path, len(listing), len(listing.classes))
         listing = _without_no_class(source, listing, reading)
-    return listing
+    return replace(listing, annotations="") if holds_bags(listing.files) else listing
 
 
 def _file_source(path: Path) -> Source:
     suffix = suffix_of(path.name)
     if suffix == ".json":
         return Source("coco", path)
+    if suffix == ".arff":
+        return Source("bags", path)
     if suffix in (*table.SUFFIXES, ".txt"):
-        return Source("table", path)
+        return Source("bags" if lists_instances(path) else "table", path)
     if suffix in yolo.CONFIG_SUFFIXES:
         return Source("yolo", path)
     raise _refusal(path)

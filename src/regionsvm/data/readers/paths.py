@@ -24,13 +24,16 @@ from regionsvm.data.readers.listing import (
     tabulate,
 )
 from regionsvm.data.walk import (
+    BAG_SUFFIXES,
     IMAGE_SUFFIXES,
     files_in,
     find_files,
     find_images,
+    is_bag_file,
     remembered,
     stamp_files,
     subfolders,
+    suffix_of,
     without_suffix,
 )
 from regionsvm.errors import UserError
@@ -195,7 +198,11 @@ def _locate_images(label_file: Path, root: Path, names: list[str], image_folder:
         if missing.all() and not image_folder and _holds_only_labels(home):
             place = home.parent
         split = split_within(label_file.stem)
-        matches = match_names(names, find_photographs(place), split)
+        matches = match_names(
+            names, [] if is_bag_file(names[0]) else find_photographs(place), split
+        )
+        if not any(matches) and suffix_of(names[0]) not in IMAGE_SUFFIXES:
+            matches = match_names(names, list(find_files(place, BAG_SUFFIXES)), split)
         names = [
             _only(label_file, name, files) if lost else name
             for name, files, lost in zip(names, matches, missing.tolist(), strict=True)

@@ -110,8 +110,12 @@ def _parse(path: Path, reading: Reading, earlier_columns: list[str]) -> LabelFil
     check_size(path, min(len(sheet.lines), 1), len(sheet.columns) - 1)
     missing = _missing_values(sheet, reading)
     split_column, splits = _splits(sheet, missing)
-    groups = sheet.cells(_GROUP)
-    roles = sheet.image_column, split_column, sheet.find(_GROUP)
+    # In CLAM's tables, the slides of one case come from one patient.
+    group_names = _GROUP + " caseid patientid patient" * key_of(sheet.image_column).startswith(
+        "slide"
+    )
+    groups = sheet.cells(group_names)
+    roles = sheet.image_column, split_column, sheet.find(group_names)
     others = [name for name in sheet.columns if name not in roles]
     if not others:
         raise UserError(f"{path}: no column holds labels. Add one that is called `labels`.")

@@ -182,12 +182,48 @@ experiments:
           neighbours: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
     export: citation_knn
 
+  # For data that holds bags of features and no images, where it is the default (docs/data.md).
+  bags:
+    reads: bags
+    standardise: true # with false, the features stay as they are and take twice the disk
+    models:
+      bow_svm: {C: scale, intercept_scaling: 1} # on the mean of a bag's instances
+      mi_svm: null
+      rblsvm: {C: scale, intercept_scaling: 1, starts: [above_mean]}
+      rblsvm_v: null
+      top_k: {kind: top_k, grid: {top: [1, 4, 16]}}
+    combine: [top_k, rblsvm]
+    export: combined
+
 # `snakemake sampling`: the second paper's small balanced samples. With no classes, its own three.
 sampling: {experiment: subimages, classes: [], repeats: 10, metric: euclidean, seed: 0}
 
 # `snakemake classic`: cross-validate every learner on these CSV or ARFF files of bags.
 bag_files: []
-classic: {repeats: 3, seed: 0}
+classic:
+  repeats: 3
+  seed: 0
+  models: # Inner folds choose a point of `grid`, and one of `scalings`: standard, range, rbf, none.
+    citation_knn:
+      kind: citation_knn
+      scalings: [standard, range]
+      grid:
+        - {references: [1], citers: [3]}
+        - {references: [2], citers: [4]}
+        - {references: [3], citers: [5]}
+        - {references: [4], citers: [6]}
+        - {references: [5], citers: [7]}
+        - {references: [6], citers: [8]}
+        - {references: [7], citers: [9]}
+        - {references: [8], citers: [10]}
+    diverse_density: {kind: diverse_density}
+    em_dd: {kind: diverse_density, method: em}
+    mi_svm: {kind: instance_svm, scalings: [standard, rbf], grid: {C: [0.3, 3, 30]}}
+    witness_svm: {kind: witness_svm, scalings: [standard, rbf], grid: {C: [0.3, 3, 30]}}
+    rblsvm: {kind: latent_svm, scalings: [standard, rbf], grid: {C: [0.03, 0.3, 3]}}
+    bow_svm: {kind: linear_svm, scalings: [standard, rbf], grid: {C: [0.3, 3, 30]}}
+    knn: {kind: knn, grid: {neighbours: [1, 3, 5, 7, 9, 11, 13]}}
+    naive_bayes: {kind: naive_bayes, scalings: [range]}
 
 # `snakemake ablations`: groups of experiments. The first is drawn as a ladder.
 ablations:

@@ -72,6 +72,10 @@ def row_add(rows: Any, row: int, factor: float, vector: np.ndarray) -> None:
     vector[columns] += np.float32(factor) * values
 
 
+def prefetch(array: np.ndarray, index: int) -> None:
+    """Tell the processor that `array[index]` will soon be read."""
+
+
 def row_prefetch(rows: Any, row: int) -> None:
     """Tell the processor that a row will soon be read."""
 

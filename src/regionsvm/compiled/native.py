@@ -13,7 +13,15 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, overload
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from regionsvm.compiled import LANES, add_overlaps, in_registers, row_add, row_dot, row_prefetch
+from regionsvm.compiled import (
+    LANES,
+    add_overlaps,
+    in_registers,
+    prefetch,
+    row_add,
+    row_dot,
+    row_prefetch,
+)
 from regionsvm.files import content_hash, exclusive
 
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
@@ -108,6 +116,14 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *flags])
 
     return types.void(array, types.intp), generate
+
+
+@overload(prefetch, jit_options=_INLINED)
+def _entry_prefetch(array: Any, index: Any) -> Any:
+    def entry(array: Any, index: Any) -> Any:
+        _prefetch(array, index)
+
+    return entry
 
 
 @overload(row_prefetch, jit_options=_INLINED)

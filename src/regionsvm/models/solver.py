@@ -32,13 +32,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from annotated_types import Ge, Interval
 
-from regionsvm.compiled import compiled, row_add, row_dot, row_prefetch
+from regionsvm.compiled import compiled, prefetch, row_add, row_dot, row_prefetch
 from regionsvm.models.base import Learner, Positive, Seed
 
 C_AT_UNIT_VARIANCE = 2.0  # 1 to 3 suits every SVM on Musk1, Elephant and planted bags
 MAX_EPOCHS = 2000
 FEWEST_RUNS, LONGEST_RUN = 5000, 25
-LOOK_AHEAD = 6  # Rows are fetched this many blocks early, or shuffled visits would wait for them.
+LOOK_AHEAD = 6  # Blocks are fetched this many visits early, or shuffled visits would wait for them.
 _BIAS, _PAIRWISE = -2, -1
 
 
@@ -282,10 +282,23 @@ def _sweep(
     kept = np.empty(len(blocks), np.int64)
     n_kept, gap, loss = 0, 0.0, 0.0
     for visit, block in enumerate(blocks):
-        if visit + LOOK_AHEAD < len(blocks):
-            row_prefetch(own_rows, rows[first[blocks[visit + LOOK_AHEAD]]])
+        if visit + 3 * LOOK_AHEAD < len(blocks):
+            # Each stage of fetching needs an index from the stage before.
+            far, near = blocks[visit + 3 * LOOK_AHEAD], blocks[visit + LOOK_AHEAD]
+            prefetch(first, far)
+            prefetch(signs, far)
+            prefetch(costs, far)
+            prefetch(shared_norms, far)
+            prefetch(violations, far)
+            j = first[blocks[visit + 2 * LOOK_AHEAD]]
+            prefetch(rows, j)
+            prefetch(alpha, j)
+            prefetch(norms, j)
+            prefetch(margins, j)
+            prefetch(cuts, j)
+            row_prefetch(own_rows, rows[first[near]])
             if has_shared:
-                row_prefetch(shared_rows, blocks[visit + LOOK_AHEAD])
+                row_prefetch(shared_rows, near)
         sign, cost = signs[block], costs[block]
         base = extra[_BIAS] * constant
         if has_shared:

@@ -12,6 +12,8 @@ MODELS = {
     "matched_filter": "regionsvm.models.matched_filter:MatchedFilterLearner",
     "discriminant": "regionsvm.models.discriminant:DiscriminantLearner",
     "latent_svm": "regionsvm.models.latent_svm:LatentLearner",
+    "pyramid_svm": "regionsvm.models.window_svm:PyramidLearner",
+    "window_svm": "regionsvm.models.window_svm:WindowLearner",
     "citation_knn": "regionsvm.models.citation_knn:CitationKnnLearner",
     "knn": "regionsvm.models.citation_knn:KnnLearner",
     "diverse_density": "regionsvm.models.diverse_density:DiverseDensityLearner",

@@ -51,7 +51,7 @@ experiments:
         kind: instance_svm
         intercept_scaling: 0.2
         rounds: 2
-        grid: {C: [1, 3]}
+        grid: {C: [0.3, 1, 3]}
       rblsvm:
         kind: latent_svm
         centred: true
@@ -79,7 +79,25 @@ experiments:
         grid: {C: [0.3, 0.7, 1.4, 3, 8]}
       mi_svm:
         grid: {C: [3, 10, 30]}
+      rblsvm: # the pyramid, and a hidden window of figure
+        kind: window_svm
+        root: true
+        grid: {C: [0.1, 0.25, 0.6]}
+      rblsvm_v: null
+      pyramid_svm: # the fair baseline, which knows the layout too
+        kind: pyramid_svm
+        root: true
+        grid: {C: [0.1, 0.2, 0.4, 0.8, 1.6]}
+
+  # The paper's own model on those features: every region chooses its state freely.
+  free_states:
+    extends: tuned
+    models:
+      mi_svm: null
       rblsvm:
+        kind: latent_svm
+        centred: true
+        intercept_scaling: 0.4
         deviations: true
         ground: shared
         contrast: 1.4
@@ -88,18 +106,21 @@ experiments:
 
   # The paper's future work.
   three_states:
-    extends: tuned
-    models: {mi_svm: null, rblsvm: {n_states: 3, grid: {C: [1, 2.5]}}, rblsvm_v: null}
+    extends: free_states
+    models: {rblsvm: {n_states: 3, starts: [centre], grid: {C: [0.4, 1, 2.5]}}}
+    extend_grids: true
   four_states:
     extends: three_states
     models: {rblsvm: {n_states: 4}}
   chi2:
     extends: tuned
     normalisation: {kind: chi2_map, steps: 2}
-    models: {mi_svm: null, rblsvm: {grid: {C: [1, 2.5]}}, rblsvm_v: null}
+    models: {mi_svm: null}
   rbf:
-    extends: chi2
+    extends: free_states
     normalisation: {kind: rbf_map, components: 4000, gamma: 1}
+    models: {rblsvm: {starts: [centre]}, pyramid_svm: null}
+    extend_grids: true
   fisher:
     extends: tuned
     regions: {kind: grid, rows: 3, columns: 3} # a region of VOC 2007 takes 0.65 GB
@@ -109,25 +130,22 @@ experiments:
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
     models:
       mi_svm: null
-      rblsvm: {contrast: 0.8, starts: [centre, first], grid: {C: [1, 3]}}
-      rblsvm_v: null
 
   # What `train` uses. The weights are a name on Hugging Face, or a folder.
   dinov2:
-    extends: tuned
+    extends: free_states
     regions: {kind: grid, rows: 10, columns: 10}
     descriptor: {kind: dinov2, weights: facebook/dinov2-small, tokens: 400, precision: auto}
     coder: {kind: mean}
     normalisation: {kind: linear}
     models:
       bow_svm: {grid: {C: [0.1, 0.2, 0.3, 1, 3]}}
-      mi_svm: null
+      pyramid_svm: null
       rblsvm:
         contrast: 5
         figure_cost: 1 # raise it for tighter masks
         starts: [above_mean]
         grid: {C: [0.3, 1]}
-      rblsvm_v: null
       top_k: # a region is a hundredth of its image, which these values of C make up for
         kind: top_k
         intercept_scaling: 0.01
@@ -243,6 +261,7 @@ ablations:
     as_paper:
       label: + squared hinge (paper)
       models: {mi_svm: null, rblsvm_v: null}
+      extend_grids: true
     root_sift:
       label: + dense RootSIFT
       extends: as_paper
@@ -259,18 +278,23 @@ ablations:
       extends: many_patches
       normalisation: {kind: shared_root}
       models: {rblsvm: {grid: {C: [1, 2.5]}}}
-    centre_start:
-      label: + the centre start
-      extends: shared_root
-      models: {rblsvm: {starts: [centre]}}
     one_start:
-      label: + deviations, shared ground
-      extends: as_tuned
-      models: {rblsvm: {starts: [centre], grid: {C: [1, 2.5]}}}
+      label: + deviations, the centre start
+      extends: three_starts
+      models: {rblsvm: {starts: [centre]}, pyramid_svm: null}
+      extend_grids: true
+    three_starts: {label: + three starts (free_states), extends: free_states}
     as_tuned:
-      label: + three starts (tuned)
+      label: a pyramid and a window instead (tuned)
       extends: tuned
-      models: {mi_svm: null, rblsvm_v: null}
+      models: {mi_svm: null}
+  The hidden window:
+    best_window:
+      label: the best window alone
+      extends: as_tuned
+      models: {rblsvm: {temperature: 0.05}}
+      extend_grids: true
+    mean_window: {label: all windows alike, extends: best_window, models: {rblsvm: {temperature: 1000}}}
   # The other groups each change one thing of `one_start`.
   Patches:
     patches_1000:

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 CLASSES = ['ring $(touch pwned) {a}/"b"', "=stripé & $x$"]
 INTERMEDIATES = ("vocabulary", "pool", "gather", "search", "choose", "refit", "assemble", "score")
 QUICK = {
-    "extends": "tuned",
+    "extends": "free_states",
     "regions": {"rows": 3, "columns": 3},
     "descriptor": {"kind": "dense_sift", "patches": 300, "scales": 2},
     "coder": {"kind": "words", "size": 24, "dimensions": 16},
@@ -27,6 +27,7 @@ QUICK = {
         "mi_svm": None,
         "rblsvm": {"grid": {"C": [1, 10]}},
         "rblsvm_v": None,
+        "pyramid_svm": None,
     },
     "resamples": 20,
 }

@@ -248,7 +248,7 @@ def test_scores_follow_features_that_are_edited_in_place():
     assert after.tolist() == model.decision_function(fresh).tolist() != before.tolist()
 
 
-def test_the_estimator_expresses_the_experiment_tuned():
+def test_the_estimator_expresses_the_experiment_free_states():
     bags, y, _ = planted(30)
     options = {"deviations": True, "ground": "shared", "contrast": 1.4, "centred": True, "C": 2.5}
     options |= {"intercept_scaling": 0.4, "starts": ["centre", "first", "above_mean"]}

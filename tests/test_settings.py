@@ -50,9 +50,9 @@ def test_another_kind_drops_the_old_options_and_like_inherits():
 
 
 def test_a_fixed_value_replaces_an_inherited_grid_and_the_reverse():
-    changes = {"tuned": {"models": {"rblsvm": {"C": 100, "grid": {"contrast": [1, 2]}}}}}
-    models = resolve(ROOT / "config.yaml", {"experiments": changes}).experiments["tuned"].models
-    assert models["rblsvm"]["C"] == models["rblsvm_v"]["C"] == 100
+    changes = {"rbf": {"models": {"rblsvm": {"C": 100, "grid": {"contrast": [1, 2]}}}}}
+    models = resolve(ROOT / "config.yaml", {"experiments": changes}).experiments["rbf"].models
+    assert models["rblsvm"]["C"] == 100
     assert models["rblsvm"]["grid"] == {"contrast": [1, 2]} and "contrast" not in models["rblsvm"]
     with pytest.raises(UserError, match="both a value and a grid"):
         paper(models={"rblsvm": {"C": 100, "grid": {"C": [1, 2]}}})

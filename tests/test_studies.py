@@ -24,7 +24,7 @@ def test_ablations_and_sampling(resumed, finished):
         for row in read_csv(resumed.output("ablations/ablations.csv"))
     }
     expected = read_csv(finished.output("summary.csv"))
-    assert len(maps) == 2 * len(QUICK["models"].keys() - {"mi_svm", "rblsvm_v"})
+    assert len(maps) == 2 * len([model for model in QUICK["models"].values() if model])
     assert all(maps["as_it_is", row["model"]] == row["map"] for row in expected)
     assert {row["repeat"] for row in read_csv(resumed.output("sampling/accuracies.csv"))} == {
         "0",

@@ -21,8 +21,8 @@ _VALUES_AT_ONCE = 1 << 18
 
 
 def windows(side: float) -> np.ndarray:
-    """Squares that cover the image, at steps of about half their side."""
-    starts = np.linspace(0, 1 - side, round(2 / side) - 1)
+    """Squares that cover the image, at steps of at most half their side."""
+    starts = np.linspace(0, 1 - side, int(np.ceil(2 / side)) - 1)
     left, top = (corner.ravel() for corner in np.meshgrid(starts, starts))
     return np.column_stack([left, top, left + side, top + side])
 

@@ -54,7 +54,8 @@ class PyramidLearner(Learner):
     def search(
         self, bags: Bags, labels: np.ndarray, held_out: Bags, grid: list[Point]
     ) -> np.ndarray:
-        scores, points = {}, [replace(self, **point) for point in grid]
+        points = [replace(self, **point) for point in grid]
+        scores: dict[PyramidLearner, np.ndarray] = {}
         for shape in dict.fromkeys(point._shape() for point in points):
             alike = [point for point in dict.fromkeys(points) if point._shape() == shape]
             states = _train(bags, labels, alike)

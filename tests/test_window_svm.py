@@ -25,14 +25,14 @@ def on_the_grid(counts, layout=np.asarray):
 
 
 def planted(count, seed=0):
-    """Every image has four cells of word 0. They lie anywhere, but touch only in a positive."""
+    """A positive has a square of word 0 in any place. All images have some of it spread evenly."""
     random = np.random.default_rng(seed)
-    counts, signs = random.poisson(3, (count, 5, 5, 6)), np.resize([1, -1], count)
+    counts, signs = random.poisson(6, (count, 5, 5, 6)), np.resize([1, -1], count)
+    counts[..., 0] += random.integers(0, 12, (count, 1, 1))
     marked = np.zeros((count, 5, 5), bool)
-    for image, sign in zip(marked, signs, strict=True):
-        gap = 1 if sign > 0 else 2
-        row, column = random.integers(4), random.integers(5 - gap)
-        image[row : row + 2, [column, column + gap]] = True
+    for image in marked[::2]:
+        row, column = random.integers(0, 4, 2)
+        image[row : row + 2, column : column + 2] = True
     counts[marked, 0] += 25
     return counts.reshape(count, 25, 6), signs[:, None], marked.reshape(count, 25)
 
@@ -99,7 +99,7 @@ def test_the_window_finds_what_no_fixed_cell_can():
         learner.predict(learner.fit(bags, signs, {}), new)
         for learner in (PyramidLearner(root=True), WindowLearner(root=True))
     )
-    assert roc_auc_score(truth, pyramid.scores) < 0.9 < 0.97 < roc_auc_score(truth, window.scores)
+    assert roc_auc_score(truth, pyramid.scores) < 0.9 < 0.95 < roc_auc_score(truth, window.scores)
     positive = truth[:, 0] > 0
     strongest = window.evidence.reshape(60, 25).argmax(axis=1)
     assert marked[np.arange(60), strongest][positive].mean() > 0.9

@@ -127,13 +127,16 @@ def _sums(
 ) -> tuple[np.ndarray, np.ndarray]:
     sums, cuts = np.zeros(len(index)), np.zeros(len(index))
     for bag in range(len(index)):
-        start, total, cut = offsets[bag], 0.0, 0.0
-        for region in range(start, offsets[bag + 1]):
-            total += unary[region, states[region]]
-        for edge in range(edge_offsets[index[bag]], edge_offsets[index[bag] + 1]):
-            cut += weights[edge] * (
-                states[start + edges[edge, 0]] != states[start + edges[edge, 1]]
-            )
+        # Unsigned numbers spare Numba a test for negative indices on every entry.
+        start, total, cut = np.uint64(offsets[bag]), 0.0, 0.0
+        mixed = False
+        for region in range(start, np.uint64(offsets[bag + 1])):
+            total += unary[region, np.uint8(states[region])]
+            mixed |= states[region] != states[start]
+        first, last = np.uint64(edge_offsets[index[bag]]), np.uint64(edge_offsets[index[bag] + 1])
+        for edge in range(first, last if mixed else first):
+            one, other = start + np.uint64(edges[edge, 0]), start + np.uint64(edges[edge, 1])
+            cut += weights[edge] * np.float32(states[one] != states[other])
         sums[bag], cuts[bag] = total, cut
     return sums, cuts
 

@@ -207,10 +207,11 @@ experiments:
     models:
       bow_svm: {C: scale, intercept_scaling: 1} # on the mean of a bag's instances
       mi_svm: null
-      rblsvm: {C: scale, intercept_scaling: 1, starts: [above_mean]}
+      rblsvm: null
       rblsvm_v: null
+      witness_svm: {kind: witness_svm}
       top_k: {kind: top_k, grid: {top: [1, 4, 16]}}
-    combine: [top_k, rblsvm]
+    combine: [witness_svm, top_k]
     export: combined
 
 # `snakemake sampling`: the second paper's small balanced samples. With no classes, its own three.

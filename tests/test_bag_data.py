@@ -145,6 +145,12 @@ def test_one_file_of_bags_is_a_data_set(tmp_path):
         assert data.labels[row, 0] == (-1, 1)[int(name) % 2]
 
 
+def test_a_table_of_labels_is_not_mistaken_for_bags(tmp_path):
+    (tmp_path / "labels.csv").write_text("bag,cat,dog\na,0,1\nb,1,0\n")
+    with pytest.raises(UserError, match="call the column of the images or bags `image`"):
+        prepared(tmp_path / "labels.csv")
+
+
 def test_the_experiment_must_read_what_the_data_holds(tmp_path):
     changes = {"data": str(slides(tmp_path)), "results": str(tmp_path / "results")}
     assert Run(changes, lambda: "look", str).top.run == ["bags"]

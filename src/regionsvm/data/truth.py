@@ -14,7 +14,7 @@ from regionsvm.data.dataset import POSITIVE, Boxes, Dataset
 from regionsvm.data.readers.layouts import READERS, recognise
 from regionsvm.data.readers.listing import Annotation, Object, read_bytes, read_text
 from regionsvm.data.readers.paths import MASK_NAMES, is_container
-from regionsvm.data.walk import without_suffix
+from regionsvm.data.walk import holds_bags, without_suffix
 from regionsvm.errors import UserError
 
 BACKGROUND, VOID = -1, -2
@@ -151,6 +151,8 @@ def _pieces(mask: np.ndarray | None, classes: np.ndarray) -> Iterator[Object]:
 
 def _find_masks(dataset: Dataset, rows: range | list[int]) -> dict[int, _Mask]:
     """The mask of each of these rows that has one."""
+    if holds_bags(dataset.files):
+        return {}
     places: dict[str, list[tuple[str, str]]] = {}
 
     def places_of(folder: str) -> list[tuple[str, str]]:

@@ -78,8 +78,13 @@ def read_listing(path: Path, cache: Path, reading: Reading) -> Listing:
 
 def unpack(path: Path, folder: Path, labelled: bool = True) -> list[tuple[str, str, str]]:
     """Save each bag in `folder`, and return its name, its file's name and its label."""
-    rows = []
-    for bag, label, name in zip(*read_bags(path, labelled), strict=True):
+    (bags, labels, names), rows = read_bags(path, labelled), []
+    if labelled and bags.sizes.max() == 1:
+        raise UserError(
+            f"{path} names no files, and as a file of bags it has only one instance in each. "
+            "If it is a table of labels, call the column of the images or bags `image`."
+        )
+    for bag, label, name in zip(bags, labels, names, strict=True):
         with atomic(folder / (file := f"{digest(bag)}.npy")) as partial:
             np.save(partial, bag)
         rows.append((str(name), file, str(label)))

@@ -102,9 +102,9 @@ def lists_instances(path: Path) -> bool:
             lines = list(islice(file, _HEADER_LINES))
         _find_header(path, "".join(lines))
     except NoHeaderError:
-        last = re.split(r'[\s,;|"]+', "".join(lines).strip().rpartition("\n")[2])
-        numbers = sum(bool(re.fullmatch(r"[-−+.\deE]+", cell)) for cell in last)
-        return len(last) > 2 and numbers >= min(len(last) - 2, 3) and not any(map(_is_image, last))
+        rows = filter(None, (re.findall(r'[^\s,;|"]+', line) for line in reversed(lines)))
+        if len(last := next(rows, [])) > 2 and not any(map(_is_image, last)):
+            return bool(re.fullmatch(r"[-−+.\deE]+", last[-1]))
     except (OSError, UserError):  # The reader of labels reports these.
         pass
     return False

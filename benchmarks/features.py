@@ -35,7 +35,7 @@ def comparisons(options: Options) -> Iterator[Comparison]:
     yield compare("The same, 1,500 px", dense, "cv2.SIFT.compute", opencv_sift, side=1500)
     sift = partial(part, "descriptor", kind="sift")
     yield compare("1,000 SIFT", sift, "cv2.SIFT.compute", partial(opencv_sift, count=1000))
-    yield compare("Assigning 8,000 words", words, "one float32 product", product, target=1 / 1.3)
+    yield compare("Assigning 8,000 words", words, "a float32 product, argmax", product)
     yield compare("Fisher vectors, 8,000 patches", fisher, "scikit-image", skimage_fisher, few=5)
     cuts = partial(part, "regions", kind="normalised_cuts")
     yield compare("Normalised cuts", cuts, "scikit-image", skimage_cuts, few=3)
@@ -93,8 +93,11 @@ def words(example: np.ndarray) -> Step:
 
 
 def product(example: np.ndarray) -> Step:
-    points, out = _descriptors(), np.empty((8000, 1000), np.float32)
-    return lambda _: np.matmul(points, points[:1000].T, out=out)
+    """In blocks that stay in the cache, and with ½‖w‖² as one more coordinate."""
+    points = np.column_stack([_descriptors(), np.ones(8000, np.float32)])
+    targets = points[:1000].T.copy()
+    targets[-1] = -np.square(targets[:-1]).sum(axis=0) / 2
+    return lambda _: [(block @ targets).argmax(axis=1) for block in np.split(points, 16)]
 
 
 def fisher(example: np.ndarray) -> Step:

@@ -1,4 +1,4 @@
-"""Timing us and a peer side by side: one thread each, the same input, a fresh process a side."""
+"""Timing us and a peer side by side: one thread each, the same input, and a fresh process each."""
 
 import multiprocessing
 import resource

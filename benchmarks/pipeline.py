@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
 import numpy as np
 from harness import Comparison, Options, snakemake, timed_command
 
@@ -13,12 +14,15 @@ from regionsvm.figures.tables import read_estimates
 
 def comparisons(options: Options) -> Iterator[Comparison]:
     results = options.scratch / "pipeline"
-    settings = {"data": options.data, "run": "paper", "classes_per_job": 1 + 3 * options.small}
+    settings = {"data": options.data, "run": "paper"}
+    settings |= {"classes_per_job": 4} if options.small else {}
     ours = snakemake(results, options.cores, settings, "table1")
+    # The peer is handed the labels, since our reader would also hash every image.
+    dataset, listing = options.dataset(), options.scratch / "listing.joblib"
+    paths = [dataset.path(row) for row in range(len(dataset))]
+    joblib.dump((paths, dataset.labels, dataset.splits), listing)
     stock = Path(__file__).with_name("stock.py")
-    theirs, printed = timed_command(
-        sys.executable, stock, options.data, options.scratch / "stock", options.cores
-    )
+    theirs, printed = timed_command(sys.executable, stock, listing, options.cores)
     maps = {model: float(value) for model, value in map(str.split, printed.splitlines())}
     estimates = read_estimates(next(results.glob("*/paper/uncertainty.csv")))
     yield Comparison(
@@ -27,6 +31,6 @@ def comparisons(options: Options) -> Iterator[Comparison]:
         replace(ours, quality=np.mean([estimates[model, ""].map for model in maps])),
         replace(theirs, quality=np.mean(list(maps.values()))),
         "mean mAP",
-        target=2,
+        target=2.5,
     )
     yield Comparison("A rerun with nothing to do", "", snakemake(results, 1, settings, "table1"))

@@ -210,7 +210,7 @@ experiments:
       rblsvm: null
       rblsvm_v: null
       witness_svm: {kind: witness_svm}
-      top_k: {kind: top_k, grid: {top: [1, 4, 16]}}
+      top_k: {kind: top_k, C: 1, grid: {top: [1, 4, 16]}} # this C suits standardised features
     combine: [witness_svm, top_k]
     export: combined
 

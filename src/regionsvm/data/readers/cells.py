@@ -157,7 +157,8 @@ def _find_header(path: Path, text: str) -> tuple[int, str, list[str], str]:
     if not found:
         raise NoHeaderError(
             f"{path}: no header. Start the file with the line `image,labels`, "
-            "or with `image` and then a column for each class."
+            "or with `image` and then a column for each class. "
+            "A file of bags has the columns `label` and `bag`, and then only numbers."
         )
     return min(found, key=lambda header: header[:2])[1:]
 

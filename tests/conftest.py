@@ -7,6 +7,20 @@ from project import INTERMEDIATES, Project
 # A shell starts background jobs with Ctrl-C ignored. The runs that tests start must not be so.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOWEST_FILES = (
+    "test_workflow",
+    "test_installed",
+    "test_benchmarks",
+    "test_command_line",
+    "test_studies",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest files first, so that the quick ones even out the workers at the end."""
+    places = {name: place for place, name in enumerate(SLOWEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture
 def project(tmp_path):

@@ -1,15 +1,24 @@
-import subprocess
 import sys
 
 import pytest
 from project import ROOT
 
+# Each side of a comparison gets a fresh process, whose imports take longer than the small work.
+# `pipeline` checks that. In the other suites, the call is only pickled as if it were sent there.
+IN_ONE_PROCESS = """
+import functools, pickle, sys
+sys.path.insert(0, sys.argv.pop(1))
+import harness, run
+harness.isolated = lambda *call: pickle.loads(pickle.dumps(functools.partial(*call)))()
+run.main()
+"""
+
 
 @pytest.mark.parametrize("suite", ["pipeline", "training", "features", "mil", "commands", "scale"])
-def test_a_benchmark_runs_on_a_small_input(suite):
-    command = [sys.executable, ROOT / "benchmarks" / "run.py", suite, "--small"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+def test_a_benchmark_runs_on_a_small_input(suite, project):
+    folder = ROOT / "benchmarks"
+    start = [folder / "run.py"] if suite == "pipeline" else ["-c", IN_ONE_PROCESS, folder]
+    done = project.run([sys.executable, *start, suite, "--small", "--voc", project.data])
     rows = done.stdout.splitlines()[2:]
     assert rows and all(float(row.split("|")[3]) > 0 for row in rows)
 

@@ -54,7 +54,9 @@ def test_the_demo_runs_from_the_wheel(regionsvm, tmp_path):
 
 @pytest.mark.skipif(not MINI.is_dir(), reason="needs the 560-image sample of VOC 2007")
 def test_the_paper_experiment_learns_from_real_photographs(regionsvm, tmp_path):
-    (tmp_path / "few_jobs.yaml").write_text("classes_per_job: 10")
+    # The demo has run the other two models.
+    two_models = "experiments: {paper: {models: {mi_svm: null, rblsvm_v: null}}}"
+    (tmp_path / "few_jobs.yaml").write_text(f"classes_per_job: 10\n{two_models}")
     words = ["benchmark", MINI, "--run", "paper", "--settings", "few_jobs.yaml"]
     regionsvm(*words, "--", "table1", "figure1", cwd=tmp_path)
     (paper,) = tmp_path.glob("results/*/paper")

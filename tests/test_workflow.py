@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -65,9 +64,9 @@ def test_other_test_images_and_labels_change_no_trained_weight(project, finished
     np.testing.assert_equal(ours, theirs)
 
 
-def wait_for_a_job(project, process):
-    """Let one job finish, and stop the run while the next has opened its log but is not done."""
-    next((line for line in process.stderr if line.startswith("Finished jobid")), None)
+def wait_for_a_job(project, process, after):
+    """Let a job of the rule `after` finish, and wait until a later one is seen to be at work."""
+    assert any(line.startswith("Finished") and f"Rule: {after})" in line for line in process.stderr)
     while process.poll() is None:
         started = time.time() - 0.05
         for log in project.results.glob("*/work/logs/**/*.log"):
@@ -81,22 +80,30 @@ def wait_for_a_job(project, process):
     return False
 
 
-def test_twenty_kills_then_the_same_bytes_with_another_fan_out(project, finished):
+def test_kills_at_each_stage_then_the_same_bytes_with_another_fan_out(project, finished):
     """Also: the data lies elsewhere, there is one core, and no image is written to."""
     images = {path: path.stat() for path in project.data.parent.iterdir()}
-    command = project.command("-c1", "table1", images_per_job=1, classes_per_job=1)
-    moments, hits = random.Random(0), 0
-    for kill in range(20):
+    command = project.command("-c1", "table1", images_per_job=5, classes_per_job=1)
+    # Each blow falls after some seconds of the start, or on the job that follows one of a rule.
+    blows = [
+        (signal.SIGKILL, 1.0),
+        (signal.SIGINT, 1.3),
+        (signal.SIGKILL, "pool"),
+        (signal.SIGINT, "pool"),
+        (signal.SIGKILL, "gather"),
+        (signal.SIGINT, "search"),
+        (signal.SIGKILL, "refit"),
+    ]
+    for blow, moment in blows:
         with subprocess.Popen(
             command, cwd=project.folder, stderr=subprocess.PIPE, text=True, start_new_session=True
         ) as process:
-            if kill % 5:  # Most blows fall on a job, and the others on the start.
-                hits += wait_for_a_job(project, process)
+            if isinstance(moment, str):
+                assert wait_for_a_job(project, process, after=moment)
             else:
-                time.sleep(moments.uniform(0, 1.5))
-            os.killpg(process.pid, signal.SIGINT if kill % 2 else signal.SIGKILL)
+                time.sleep(moment)
+            os.killpg(process.pid, blow)
             process.communicate()
-    assert hits == 16
     project.run(command)
     assert scores_of(project) == scores_of(finished)
     after = {path: path.stat() for path in project.data.parent.iterdir()}
@@ -114,11 +121,11 @@ def test_a_cluster_gives_the_same_scores(project, finished):
     )
     scheduler.chmod(0o755)
     profile = ROOT / "workflow" / "profiles" / "cluster-generic"
-    command = project.command(
-        "table1", "--profile", profile, "--seconds-between-status-checks", "1"
-    )
+    options = "--profile", profile, "--seconds-between-status-checks", "1"
+    # Each job starts Snakemake anew, and one model already takes every rule to a node.
+    command = project.command("table1", *options, experiment={"models": {"bow_svm": None}})
     project.run(["env", f"PATH={project.folder}:{os.environ['PATH']}", *command])
-    assert scores_of(project) == scores_of(finished)
+    assert project.scores("rblsvm") == finished.scores("rblsvm") != {}
     assert "ncpus=1:mem=" in (project.folder / "submitted").read_text()
 
 

@@ -1,6 +1,6 @@
 """Does any reading of Yakhnenko, Verbeek and Schmid's text give their Table 1?
 
-    python benchmarks/readings.py [DATA] [--results FOLDER] [--output FOLDER]
+    python benchmarks/readings.py [DATA] [--results FOLDER] [--output FOLDER] [--cores N]
 
 DATA is VOC 2007, which is downloaded by default. Each reading changes `paper` where the text is
 silent, trains on train and is scored on val. No test image is encoded or scored.
@@ -195,7 +195,7 @@ are the fairer comparison. **Correlation** is Pearson's, between our gains and t
 over the 20 classes. Chance alone gives up to ±0.44, 19 times in 20."""
 
 
-def encoded(changes: dict, patches: int) -> tuple[Records, np.ndarray, np.ndarray]:
+def encoded(changes: dict, patches: int, cores: str) -> tuple[Records, np.ndarray, np.ndarray]:
     """Trainval's word counts from the workflow, its labels, and a mask of val."""
     experiment = ENCODINGS[patches] | {"normalisation": {"kind": "counts"}}
     changes = changes | {"run": ["counts"], "experiments": {"counts": experiment}}
@@ -205,7 +205,7 @@ def encoded(changes: dict, patches: int) -> tuple[Records, np.ndarray, np.ndarra
         store = "work/gather/trainval-" + run.digests("counts").of("gather", {"part": "trainval"})
     if tuple(table.classes) != CLASSES:
         raise SystemExit("The published figures are for the 20 classes of VOC 2007.")
-    run_workflow(changes, [store, "--cores", "all"], run.folder)
+    run_workflow(changes, [store, "--cores", cores], run.folder)
     return Records.read(run.folder / store), table.labels, table.folds >= 0
 
 
@@ -278,9 +278,10 @@ def main() -> None:
     parser.add_argument("data", nargs="?", default="voc2007")
     parser.add_argument("--results", default="results", help="where the workflow keeps its files")
     parser.add_argument("--output", type=Path, default="results/reference/readings")
+    parser.add_argument("--cores", default="all", help="for the encoding")
     options = parser.parse_args()
     changes = {"data": options.data, "results": options.results}
-    data = {patches: encoded(changes, patches) for patches in ENCODINGS}
+    data = {patches: encoded(changes, patches, options.cores) for patches in ENCODINGS}
     results = []
     for reading in READINGS:
         results.append((reading, scored(reading, *data[reading.patches])))

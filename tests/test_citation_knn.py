@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from regionsvm import Bags, CitationKNN, read_bags
 from regionsvm.models import citation_knn, hausdorff
-from regionsvm.models.citation_knn import Citations
+from regionsvm.models.citation_knn import CitationKnnLearner, Citations
 from regionsvm.models.hausdorff import Hausdorff
 
 MIL = Path(__file__).parents[2] / "shared" / "data" / "mil"
@@ -110,6 +110,16 @@ def test_scores_do_not_depend_on_blocks(monkeypatch):
     together = scores()
     monkeypatch.setattr(citation_knn, "_BLOCK_CELLS", 130)
     assert (scores() == together).all()
+
+
+def test_a_wide_search_scores_as_each_saved_model_does():
+    bags, learner = Bags.from_list(histograms(5, 40)), CitationKnnLearner()
+    labels = np.random.default_rng(0).integers(-1, 2, (30, 3))
+    grid = [{"references": r, "citers": c} for r in (100, 0, 7) for c in (12, 0, 100, 3) if r + c]
+    for point, scores in zip(grid, learner.search(bags[:30], labels, bags[30:], grid), strict=True):
+        state = learner.fit(bags[:30], labels, point)
+        assert state["reach"].size <= labels.size
+        assert (learner.predict(state, bags[30:]).scores == scores).all()
 
 
 def test_a_tie_is_negative_and_graded_by_distance():

@@ -18,6 +18,7 @@ from typing import Annotated, Literal
 import numpy as np
 import scipy
 from annotated_types import Interval
+from numpy.typing import ArrayLike
 
 from regionsvm.bags import Bags, is_sparse, offsets_of
 from regionsvm.compiled import compiled
@@ -101,7 +102,8 @@ class CitationKnnLearner(Learner):
         if is_sparse(features):
             arrays = {"values": features.data, "columns": features.indices, "rows": features.indptr}
         settings = {name: np.array(value) for name, value in vars(self).items()}
-        kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": model.reach}
+        reach = model.reach[..., -1:]  # One number of citers needs only the last distance.
+        kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": reach}
         return arrays | kept | settings
 
     def _fit(self, bags: Bags, labels: np.ndarray) -> "Citations":
@@ -187,7 +189,8 @@ class Citations:
     labels : (n_bags, n_classes)
         Each bag's vote: +1 or −1 times its weight, or 0 if the class leaves it out.
     reach : (n_bags, n_classes, depth) float32
-        The distances to a bag's nearest others, in order; infinite where they run out.
+        The distances to a bag's nearest others, in order; infinite where they run out. The last
+        one serves any number of citers from `depth` on.
     """
 
     distance: Hausdorff
@@ -229,45 +232,47 @@ class Citations:
             scores.append(self._scores(distances, [(references, citers)])[0])
             offsets = offsets_of(bags[block].sizes)
             owners = offsets[:-1, None] + witnesses
-            referred, cited = self._votes(distances, references, citers, owners, offsets[-1])
-            votes = referred[:, :, -1] + cited[:, :, -1]
+            referred, cited = self._votes(distances, [references], [citers], owners, offsets[-1])
+            votes = referred[:, :, 0] + cited[:, :, 0]
             evidence.append((votes[..., 1] - votes[..., 0]).astype(np.float32))
         return np.concatenate(scores), np.concatenate(evidence)
 
     def _scores(self, distances: np.ndarray, settings: Sequence[tuple[int, int]]) -> np.ndarray:
-        references, citers = np.minimum(settings, len(self.bags)).T
+        references, citers = np.transpose(settings)
         owners = np.repeat(np.arange(len(distances))[:, None], len(self.bags), axis=1)
-        most = references.max(), citers.max()
-        referred, cited = self._votes(distances, *most, owners, len(owners))
-        votes = referred[:, :, references] + cited[:, :, citers]
-        against, in_favour = votes.transpose(3, 2, 0, 1)
-        near, far = (_nearest(distances, self.labels * sign > 0, 1)[..., 0] for sign in (1, -1))
+        referred, cited = self._votes(distances, references, citers, owners, len(owners))
+        against, in_favour = (referred + cited).transpose(3, 2, 0, 1)
+        sides = np.hstack([self.labels > 0, self.labels < 0])
+        near, far = np.hsplit(_nearest(distances, sides, 1)[..., 0], 2)
         with np.errstate(invalid="ignore"):
             remoteness = np.nan_to_num(near / (near.astype(np.float64) + far), nan=0.5)
             margin = np.nan_to_num((in_favour - against) / (in_favour + against))
         return margin - _TIE_BREAK * remoteness
 
     def _votes(
-        self, distances: np.ndarray, references: int, citers: int, owners: np.ndarray, n_owners: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Votes of references and of citers, each (n_owners, n_classes, 1 + depth, 2).
+        self,
+        distances: np.ndarray,
+        references: ArrayLike,
+        citers: ArrayLike,
+        owners: np.ndarray,
+        n_owners: int,
+    ) -> Iterator[np.ndarray]:
+        """The votes of the references, and then of the citers, each (n_owners, n_classes, n, 2).
 
-        Entry [o, c, k] holds the votes against and for class c that owner o gets with k voters
-        of that kind. `owners` says who receives the vote of each cell of `distances`.
+        Entry [o, c, k] holds the votes against and for class c that owner o gets with the k-th of
+        the n numbers of voters. `owners` says who receives the vote of each cell of `distances`.
         """
-        radii = _nearest(distances, self.labels != 0, min(references, len(self.bags)))
-        reach = np.ascontiguousarray(self.reach[..., :citers])
-        referred, cited = (
-            np.zeros((n_owners, self.labels.shape[1], 1 + limits.shape[2], 2))
-            for limits in (radii, reach)
-        )
-        for limits, by_voter, votes in ((radii, False, referred), (reach, True, cited)):
-            if limits.size:
-                widest = limits.max(axis=(1, 2))
-                within = distances <= (widest if by_voter else widest[:, None])
-                cells = np.ascontiguousarray(np.argwhere(within))
-                _count(cells, distances, owners, self.labels, limits, by_voter, votes)
-        return referred.cumsum(axis=2), cited.cumsum(axis=2)
+        radii = _nearest(distances, self.labels != 0, min(np.max(references), len(self.bags)))
+        for nearest, counts, by_voter in ((radii, references, False), (self.reach, citers, True)):
+            depths, places = np.unique(np.minimum(counts, nearest.shape[2]), return_inverse=True)
+            limits = np.full((*nearest.shape[:2], len(depths)), -np.inf, np.float32)
+            limits[..., depths > 0] = nearest[..., depths[depths > 0] - 1]
+            widest = limits.max(axis=(1, 2))
+            within = distances <= (widest if by_voter else widest[:, None])
+            cells = np.ascontiguousarray(np.argwhere(within))
+            votes = np.zeros((n_owners, *limits.shape[1:], 2))
+            _count(cells, distances, owners, self.labels, limits, by_voter, votes)
+            yield votes.cumsum(axis=2)[:, :, places]
 
 
 def _blocks(bags: Bags, known: Bags, at_least: int = 1) -> Iterator[slice]:
@@ -284,25 +289,29 @@ def _nearest(distances: np.ndarray, counted: np.ndarray, depth: int) -> np.ndarr
     return nearest
 
 
-@compiled
 def _keep_nearest(distances: np.ndarray, counted: np.ndarray, nearest: np.ndarray) -> None:
     """Merge each row's distances to the columns that a class counts into its sorted list."""
-    last = nearest.shape[2] - 1
+    _merge(distances, distances.argsort(axis=1), np.ascontiguousarray(counted.T), nearest)
+
+
+@compiled
+def _merge(
+    distances: np.ndarray, order: np.ndarray, counted: np.ndarray, nearest: np.ndarray
+) -> None:
+    depth = nearest.shape[2]
     for row in range(len(distances)):
-        widest = np.float32(np.inf)
-        for column in range(distances.shape[1]):
-            distance = distances[row, column]
-            if distance >= widest:
-                continue
-            widest = np.float32(0)
-            for label in range(counted.shape[1]):
-                if counted[column, label] and distance < nearest[row, label, last]:
-                    slot = last
-                    while slot and nearest[row, label, slot - 1] > distance:
-                        nearest[row, label, slot] = nearest[row, label, slot - 1]
-                        slot -= 1
-                    nearest[row, label, slot] = distance
-                widest = max(widest, nearest[row, label, last])
+        for label in range(len(counted)):
+            old, columns = nearest[row, label].copy(), order[row]
+            next_old = next_new = 0
+            for slot in range(depth):
+                while next_new < len(columns) and not counted[label, columns[next_new]]:
+                    next_new += 1
+                if next_new < len(columns) and distances[row, columns[next_new]] < old[next_old]:
+                    nearest[row, label, slot] = distances[row, columns[next_new]]
+                    next_new += 1
+                else:
+                    nearest[row, label, slot] = old[next_old]
+                    next_old += 1
 
 
 @compiled
@@ -324,5 +333,5 @@ def _count(
                 side = 1 if vote > 0 else 0
                 for depth in range(limits.shape[2]):
                     if distances[bag, voter] <= limits[voter if by_voter else bag, label, depth]:
-                        votes[owners[bag, voter], label, depth + 1, side] += abs(vote)
+                        votes[owners[bag, voter], label, depth, side] += abs(vote)
                         break

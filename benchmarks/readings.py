@@ -30,18 +30,9 @@ from regionsvm.models.rows import weighted_sums
 from regionsvm.records import Records, features_of, pack_features
 from regionsvm.stages.run import Run
 
-PAPER = {"centred": True, "intercept_scaling": 0.4, "tol": 0.05}
+PAPER = {"centred": True, "intercept_scaling": 0.4}
 FIRST_C, C_STEP = 0.25, 2.5
 BASELINE_C = 0.1  # This is the best for the BoW-SVM that gives the start.
-ENCODINGS = {
-    1000: {},
-    4000: {"descriptor": {"kind": "sift", "patches": 4000}},
-    25000: {  # Patches at random places would take ten times as long.
-        "descriptor": {"kind": "dense_sift", "patches": 25000},
-        "coder": {"kind": "words", "dimensions": 56},
-        "storage": "dense",
-    },
-}
 
 
 def root_of_frequencies(regions: np.ndarray, whole: np.ndarray) -> Pair:
@@ -181,13 +172,12 @@ READINGS = [
     Reading("4,000 patches", False, 4000),
     Reading("4,000, unit norm for the sum", False, 4000, unit_sum),
     Reading("4,000, that sum as the baseline too", False, 4000, unit_sum_as_baseline),
-    Reading("1,000 dense patches per region", False, 25000),
 ]
 LEGEND = """\
-Trained on train and scored on val, in percent, at seed 0 and a duality gap of 5%. Each reading
-changes `paper` as its name says. **Text** says whether the paper's text allows the reading. C is
-the best on val, and never at an end of the values tried. A C for each class thus flatters both
-models.
+Trained on train and scored on val, in percent, at seed 0. Each reading changes `paper` as its name
+says, and **Text** says whether the paper's text allows it. C is the best on val, in steps of 2.5,
+so a C for each class flatters both models. RBLSVM stops at a duality gap of 5%, and differences
+of a few tenths of a point mean nothing.
 
 **Distance** is the mean, over the classes, of the absolute difference from the published AP. The
 published figures are from trainval to test, which adds some 3 points to our baseline, so the gains
@@ -197,7 +187,8 @@ over the 20 classes. Chance alone gives up to ±0.44, 19 times in 20."""
 
 def encoded(changes: dict, patches: int, cores: str) -> tuple[Records, np.ndarray, np.ndarray]:
     """Trainval's word counts from the workflow, its labels, and a mask of val."""
-    experiment = ENCODINGS[patches] | {"normalisation": {"kind": "counts"}}
+    descriptor = {"kind": "sift", "patches": patches}
+    experiment = {"descriptor": descriptor, "normalisation": {"kind": "counts"}}
     changes = changes | {"run": ["counts"], "experiments": {"counts": experiment}}
     run = Run(changes, lambda: "work", str)
     with run.lock:
@@ -210,10 +201,10 @@ def encoded(changes: dict, patches: int, cores: str) -> tuple[Records, np.ndarra
 
 
 def bags_of(counts: Records, reading: Reading) -> Bags:
-    storage, records = ENCODINGS[reading.patches].get("storage", "sparse"), []
+    records = []
     for record in map(counts.__getitem__, range(len(counts))):
         regions, whole = reading.features(features_of(record), record["whole"])
-        records.append(record | pack_features(regions, storage) | {"whole": np.float32(whole)})
+        records.append(record | pack_features(regions, "sparse") | {"whole": np.float32(whole)})
     bags = Records.of(records).bags()
     return with_directed_edges(bags) if reading.directed else bags
 
@@ -234,7 +225,7 @@ def aps_by_c(learner: Learner, bags: Bags, labels: np.ndarray, val: np.ndarray) 
 def scored(reading: Reading, counts: Records, labels: np.ndarray, val: np.ndarray) -> np.ndarray:
     """(2, 2, n_classes): the APs and the values of C, each of the baseline and of the model."""
     bags, results = bags_of(counts, reading), []
-    for learner in WholeImageLearner(), reading.model:
+    for learner in WholeImageLearner(tol=0.001), replace(reading.model, tol=0.05):
         found = aps_by_c(replace(learner, **PAPER | reading.options), bags, labels, val)
         values, aps = np.array([*found]), np.array([*found.values()])
         best = aps.argmax(axis=0) if reading.each_class else aps.mean(axis=1).argmax().repeat(20)
@@ -281,7 +272,7 @@ def main() -> None:
     parser.add_argument("--cores", default="all", help="for the encoding")
     options = parser.parse_args()
     changes = {"data": options.data, "results": options.results}
-    data = {patches: encoded(changes, patches, options.cores) for patches in ENCODINGS}
+    data = {patches: encoded(changes, patches, options.cores) for patches in (1000, 4000)}
     results = []
     for reading in READINGS:
         results.append((reading, scored(reading, *data[reading.patches])))

@@ -67,6 +67,14 @@ def test_knn_is_scikit_learns_on_the_whole_image(neighbours):
     assert scores[0, :, 0] == pytest.approx(np.diff(peer.predict_proba(whole[30:]))[:, 0], abs=1e-8)
 
 
+def test_knn_counts_the_votes_of_its_citers():
+    # The new image at 4 refers to the negative at 3, and its first citer is the positive at 9.
+    bags = Bags.from_list([[[2.5]], [[3]], [[9]], [[4]]])
+    grid = [{"citers": 0}, {"citers": 1}, {"citers": 2}]
+    scores = KnnLearner(1).search(bags[:3], np.array([[-1], [-1], [1]]), bags[3:], grid)
+    assert scores.ravel() == pytest.approx([-1, 0, (1 - 3) / 4], abs=1e-8)
+
+
 def test_empty_windows_do_not_make_images_equal():
     known = Bags.from_list([[[0, 0], [9, 0]], [[0, 8]]])
     new = Bags.from_list([[[0, 0], [0, 9]]])

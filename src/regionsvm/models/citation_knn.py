@@ -113,7 +113,7 @@ class CitationKnnLearner(Learner):
 
 @dataclass(frozen=True)
 class KnnLearner(Learner):
-    """The nearest-neighbour baseline, which is Citation-kNN on whole images without citers.
+    """The nearest-neighbour baseline, which is Citation-kNN on whole images.
 
     Parameters
     ----------
@@ -121,10 +121,14 @@ class KnnLearner(Learner):
         The number of nearest training images that vote.
     metric : {"euclidean", "chi2"}
         The distance between images. "chi2" is for histograms.
+    citers : int
+        A training image also votes if the new one would be among this many of its nearest. Plain
+        kNN has no citers.
     """
 
     neighbours: Annotated[int, Interval(ge=1, le=1000)] = 7
     metric: Metric = "euclidean"
+    citers: Voters = 0
 
     all_classes_together = True
     bytes_per_image_pair = 24
@@ -143,7 +147,7 @@ class KnnLearner(Learner):
 
     def _vote(self, point: Point) -> Point:
         own = replace(self, **point)
-        return {"references": own.neighbours, "citers": 0, "metric": own.metric}
+        return {"references": own.neighbours, "citers": own.citers, "metric": own.metric}
 
 
 def _whole(bags: Bags) -> Bags:

@@ -190,14 +190,15 @@ experiments:
         skip_empty: true # windows without interest points take no part
         grid:
           metric: [euclidean, chi2]
-          references: &one_to_ten [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
-          citers: *one_to_ten
+          references: &voters [1, 2, 5, 10, 20, 40, 80, 160, 320]
+          citers: *voters
       naive_bayes: {kind: naive_bayes}
       knn:
         kind: knn
-        grid:
-          metric: [euclidean, chi2]
-          neighbours: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
+        grid: {metric: [euclidean, chi2], neighbours: *voters}
+      knn_with_citers: # a control that tells what the citers gain from what the windows gain
+        like: knn
+        grid: {citers: *voters}
     export: citation_knn
 
   # For data that holds bags of features and no images, where it is the default (docs/data.md).

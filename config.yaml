@@ -7,7 +7,7 @@ rules: [] # files with Snakemake rules of your own (docs/extending.md)
 
 # Fan-out. Neither changes a result. On a cluster, larger jobs often finish sooner.
 images_per_job: 250
-classes_per_job: 1
+classes_per_job: null # by default, a model has at most ten jobs, and fewer on small data
 
 skip_unreadable: false # go on without images that cannot be read, and list them
 
@@ -124,12 +124,15 @@ experiments:
   fisher:
     extends: tuned
     regions: {kind: grid, rows: 3, columns: 3} # a region of VOC 2007 takes 0.65 GB
-    descriptor: {kind: dense_sift, scales: 5}
+    descriptor: {kind: dense_sift, patches: 12000, scales: 5}
     coder: {kind: fisher, components: 256, dimensions: 62}
     vocabulary: {images: 600, descriptors: 200000}
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
     models:
       mi_svm: null
+      rblsvm: {window: 0.6667, grid: {C: [0.3, 1, 3]}} # 2×2 regions
+      pyramid_svm: {grid: {C: [0.3, 1, 3]}}
+    extend_grids: true
 
   # What `train` uses. The weights are a name on Hugging Face, or a folder.
   dinov2:

@@ -15,7 +15,6 @@ from regionsvm.figures.tables import read_estimates
 def comparisons(options: Options) -> Iterator[Comparison]:
     results = options.scratch / "pipeline"
     settings = {"data": options.data, "run": "paper"}
-    settings |= {"classes_per_job": 4} if options.small else {}
     ours = snakemake(results, options.cores, settings, "table1")
     # The peer is handed the labels, since our reader would also hash every image.
     dataset, listing = options.dataset(), options.scratch / "listing.joblib"

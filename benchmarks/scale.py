@@ -46,7 +46,6 @@ def workflows(options: Options) -> Iterator[Comparison]:
         settings = {
             "data": str(table),
             "run": "paper",
-            "classes_per_job": CLASSES if options.small else 1,
             "splitting": {"keep_duplicates_together": False},
             "experiments": {"paper": EXPERIMENT},
         }
@@ -61,7 +60,7 @@ def workflows(options: Options) -> Iterator[Comparison]:
         labels = dataset.labels[:, np.arange(200) % len(dataset.classes)] * kept
         many = replace(dataset, classes=np.char.add("c", np.arange(200).astype(str)), labels=labels)
         table = write_copies(many, 2_000, options.scratch / "classes", options.cores)
-        settings |= {"data": str(table), "classes_per_job": 20}
+        settings |= {"data": str(table)}
         timing = snakemake(options.scratch / "classes200", options.cores, settings)
         yield Comparison("Running 200 classes on 2,000 images", "", timing)
 

@@ -107,7 +107,7 @@ class Settings(_Section):
     run: Annotated[list[Name], BeforeValidator(listed), Field(min_length=1)]
     rules: Texts
     images_per_job: Count
-    classes_per_job: Count
+    classes_per_job: Count | None
     skip_unreadable: bool
     bag_files: Texts
     labels: dict[str, Any]

@@ -20,6 +20,14 @@ def growing(least, per_input_megabyte=0, plus=lambda wildcards: 0):
     return amount
 
 
+def per_class(amount):
+    def for_all(wildcards, input, attempt):
+        count = min(RUN.inputs.classes_per_job, len(RUN.dataset.classes))
+        return count * amount(wildcards, input, attempt)
+
+    return for_all
+
+
 def declared_megabytes(wildcards):
     """What the parts that the job uses say that they need."""
     pairs = len(RUN.inputs.parts["trainval"]) ** 2

@@ -1,4 +1,4 @@
-# From bags and labels to test scores. Every model takes this path, with a job for each class.
+# From bags and labels to test scores. Every model takes this path, with a job for each few classes.
 NOT_COMBINED = f"(?!{COMBINED}-)[a-z][a-z0-9_]*"
 
 
@@ -16,7 +16,7 @@ rule search:
         ENVIRONMENT
     resources:
         mem_mb=growing(600, 3, plus=declared_megabytes),
-        runtime=growing(10 * RUN.top.classes_per_job, 0.02 * RUN.top.classes_per_job),
+        runtime=per_class(growing(10, 0.02)),
     params:
         files=named_files,
         settings=settings("model", "grid", "seed"),
@@ -65,7 +65,7 @@ rule refit:
         ENVIRONMENT
     resources:
         mem_mb=growing(600, 3, plus=declared_megabytes),
-        runtime=growing(10 * RUN.top.classes_per_job, 0.005 * RUN.top.classes_per_job),
+        runtime=per_class(growing(10, 0.005)),
     params:
         files=named_files,
         settings=settings("model", "seed"),

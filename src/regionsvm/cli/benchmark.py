@@ -1,6 +1,5 @@
 """`demo` and `benchmark`, and the way of starting the workflow that `train` shares with them."""
 
-import math
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -26,7 +25,6 @@ _ONLY_PRINTS = {
     "-h",
     "--help",
 }
-_SMALL_DATA = 1500  # With fewer images, one job per class would spend most of its time starting.
 TRAINED = "_model"  # `train` adds this to the name of its experiment.
 
 
@@ -61,8 +59,7 @@ def work(changes: dict[str, Any], options: Namespace, quiet: bool = False) -> Ru
     with run.lock:  # Snakemake takes the lock afterwards.
         for name in run.top.run:
             run.experiment(name)  # Missing weights are reported before the images are checked.
-        if len(run.dataset) < _SMALL_DATA:
-            changes.setdefault("classes_per_job", math.ceil(_SMALL_DATA / len(run.dataset)))
+        _ = run.dataset  # This checks and describes the data before Snakemake starts.
     run_workflow(changes, ["--cores", str(options.cores), *options.snakemake], run.folder)
     # Older results may still lie there, and must not pass for new ones.
     if options.snakemake and not is_up_to_date(changes, run.folder):

@@ -4,6 +4,7 @@ Each file is named by a digest of its content, so that runs can share it and it 
 """
 
 import json
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -22,6 +23,9 @@ SHARD = "work/shards/{shard}.json"
 DIGEST_LENGTH = 20
 _HASH_SPACE = 16**8
 
+# More jobs than this for a model, or smaller ones, would spend much of their time starting.
+_MOST_CLASS_GROUPS, _FEWEST_LABELS_PER_JOB = 10, 4000
+
 
 def short_digest(*parts: object) -> str:
     return digest(*parts)[:DIGEST_LENGTH]
@@ -34,10 +38,13 @@ class Inputs:
     """
 
     def __init__(
-        self, dataset: Dataset, folder: Path, images_per_job: int, classes_per_job: int
+        self, dataset: Dataset, folder: Path, images_per_job: int, classes_per_job: int | None
     ) -> None:
         self.dataset, self.folder = dataset, folder
-        self.images_per_job, self.classes_per_job = images_per_job, classes_per_job
+        self.images_per_job = images_per_job
+        self.classes_per_job = classes_per_job or math.ceil(
+            max(len(dataset.classes) / _MOST_CLASS_GROUPS, _FEWEST_LABELS_PER_JOB / len(dataset))
+        )
         ordered = dataset[np.argsort(dataset.hashes, kind="stable")]
         self.parts = {
             "trainval": ordered[ordered.splits != "test"],

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load
 from skimage import data
 
 from regionsvm import Classifier
@@ -98,6 +99,7 @@ def assert_equals_transformers(folder, image, rows, columns):
     [
         {},
         {"kind": "Dinov2WithRegisters"},
+        {"use_swiglu_ffn": True},
         {"head": "ForImageClassification", "qkv_bias": False},
     ],
 )
@@ -124,6 +126,14 @@ def test_int8_is_close_to_float32_and_the_same_on_any_number_of_threads(small, m
     np.testing.assert_array_equal(tokens("int8", "3"), quick)
 
 
+def test_giants_architecture_runs_in_int8_and_keeps_its_weights_out_of_the_graph(tmp_path):
+    folder = save_random(tmp_path / "weights", use_swiglu_ffn=True, hidden_size=64)
+    exact, quick = (Dinov2(str(folder), 16, precision=p).describe(CAT) for p in ("float32", "int8"))
+    assert 0.995 < np.corrcoef(exact.descriptors.ravel(), quick.descriptors.ravel())[0, 1] < 1
+    network = dinov2_graph.network_from(folder, quantised=False)
+    assert len(load(network)["graph"]) < len(network) / 20
+
+
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.integers(1, 40), st.floats(-3, 3), st.sampled_from([0, 1e-6, 1, 1e4]))
 def test_no_pair_of_products_overflows_16_bits(pairs, mean, size):
@@ -142,7 +152,7 @@ def test_blank_and_thin_images_are_described(tiny, shape, resampling):
 
 
 @pytest.mark.parametrize(
-    ("change", "name"), [({"model_type": "vit"}, "'vit'"), ({"use_swiglu_ffn": True}, "giant")]
+    ("change", "name"), [({"model_type": "vit"}, "'vit'"), ({"hidden_act": "relu"}, "relu")]
 )
 def test_another_architecture_is_refused_before_its_download(hub, tmp_path, change, name):
     config = tmp_path / FIRST / "config.json"

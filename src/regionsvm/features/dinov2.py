@@ -25,7 +25,7 @@ _ACCELERATORS = {
 
 @dataclass(frozen=True)
 class Dinov2(Backbone):
-    """DINOv2 small, base or large, with or without registers.
+    """DINOv2 of any size, with or without registers.
 
     Parameters
     ----------
@@ -49,7 +49,7 @@ class Dinov2(Backbone):
     precision: Literal["auto", "int8", "float32", "bfloat16"] = "auto"
     resampling: Literal["bicubic", "area"] = "bicubic"
 
-    megabytes: ClassVar[int] = 1200  # enough for large in int8; small takes a quarter of it
+    megabytes: ClassVar[int] = 1200  # This suits large in int8. Small takes a quarter of it.
     published: ClassVar[dict[str, tuple[str, str]]] = {
         "b9e5cdfff18d742eefc6b7ce302242475a8942468020e751042d80a5c7a28afe": (
             "facebook/dinov2-small",
@@ -79,14 +79,12 @@ class Dinov2(Backbone):
 
     def check(self, config: dict[str, Any]) -> None:
         found = config.get("model_type") or config.get("architecture", "unnamed")
-        if found in _ARCHITECTURES and config.get("use_swiglu_ffn"):
-            found = "DINOv2 giant, with SwiGLU"
-        elif found in _ARCHITECTURES and config.get("hidden_act", "gelu") != "gelu":
+        if found in _ARCHITECTURES and config.get("hidden_act", "gelu") != "gelu":
             found = f"DINOv2 with {config['hidden_act']}"
         if found not in _ARCHITECTURES:
             raise UserError(
                 f"The weights {self.folder or self.weights!r} have the architecture {found!r}. "
-                "`kind: dinov2` runs DINOv2 small, base and large, with or without registers. "
+                "`kind: dinov2` runs DINOv2 of any size, with or without registers. "
                 "For other vision transformers, use `kind: timm`."
             )
 
@@ -118,29 +116,18 @@ class Dinov2(Backbone):
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdigit() else cv2.getNumThreads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        # The graph is already in its quickest form, and the automatic fusions only slow it.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-
-        def start(precision: str, *providers: Any) -> Any:
-            network = self._network(precision)
-            return onnxruntime.InferenceSession(network, options, providers=[*providers, _CPU])
-
         installed = onnxruntime.get_available_providers()
         accelerators = [entry for entry in _ACCELERATORS.items() if entry[0] in installed]
         if self.precision == "float32":
-            return start("float32", *accelerators)
+            return _start(self._network("float32"), *accelerators)
         if accelerators and self.precision != "int8":
-            session = start("float32", *accelerators)
+            session = _start(self._network("float32"), *accelerators)
             if session.get_providers() != [_CPU]:  # a provider may be installed without its device
                 return session
-        return start("int8")
+        return _start(self._network("int8"))
 
     def _network(self, precision: str) -> bytes:
-        """The serialised graph. A model whose graph is cached needs no copy of the weights."""
+        """The graph and its constants. Once they are cached, the weights are no longer needed."""
         checksum = self.checksum if self.checksum and not self.folder else self.located()[1]
 
         def build() -> bytes:
@@ -149,7 +136,26 @@ class Dinov2(Backbone):
             return network_from(self.located()[0], quantised=precision == "int8")
 
         builder = Path(__file__).with_name("dinov2_graph.py").read_bytes()
-        return cached(f"networks/dinov2-{precision}-{digest(checksum, builder)}.onnx", build)
+        return cached(f"networks/dinov2-{precision}-{digest(checksum, builder)}.safetensors", build)
+
+
+def _start(network: bytes, *accelerators: Any) -> Any:
+    import onnxruntime
+    from safetensors.numpy import load
+
+    options = onnxruntime.SessionOptions()
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(threads) if threads.isdigit() else cv2.getNumThreads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # The graph is already in its quickest form, and the automatic fusions only slow it.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    constants = load(network)
+    graph = constants.pop("graph").tobytes()
+    values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, constants.values()))
+    options.add_external_initializers(list(constants), values)
+    session = onnxruntime.InferenceSession(graph, options, providers=[*accelerators, _CPU])
+    session.constants = values  # The options only borrow them, and a fallback reads them again.
+    return session
 
 
 def _by_area(image: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 
 from regionsvm.errors import UserError
 from regionsvm.features.backbone import CONTEXT_LAYERS, TENSORS, read_config
@@ -25,13 +25,16 @@ IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 # The byte that stands for zero. GELU's outputs are hardly negative, so theirs is low.
 _CENTRED_ZERO, _GELU_ZERO = 128, 32
+_MOST_INLINE_BYTES = 1024  # Shapes and axes must stay in the graph, for shapes to be inferred.
 
 
 def network_from(folder: Path, quantised: bool) -> bytes:
-    """The serialised model.
+    """A safetensors file that holds the serialised `graph` and, apart from it, the large constants.
 
-    Its inputs are `patches`, the RGB bytes of one patch per row, and the matrices `down` and
-    `across` that resize the position embeddings. Its outputs are the last layer's tokens, which end
+    A graph cannot exceed 2 GB, but the weights of DINOv2 giant do.
+
+    The inputs are `patches`, the RGB bytes of one patch per row, and the matrices `down` and
+    `across` that resize the position embeddings. The outputs are the last layer's tokens, which end
     with those of the patches, and the class tokens of the last four layers.
     """
     config = read_config(folder)
@@ -41,12 +44,15 @@ def network_from(folder: Path, quantised: bool) -> bytes:
             name.removeprefix(f"{config['model_type']}."): tensor.astype(np.float32, copy=False)
             for name, tensor in load_file(folder / TENSORS).items()
         }
-        return _Transformer(config, tensors).model(quantised).SerializeToString()
+        transformer = _Transformer(config, tensors)
+        graph = transformer.model(quantised).SerializeToString()
     except (KeyError, SafetensorError, TypeError, ValueError) as error:
         raise UserError(
             f"{folder / TENSORS} is damaged, or does not hold the network that its configuration "
             f"describes ({type(error).__name__}: {error})."
         ) from error
+    tensors.clear()  # Giant's take 4.5 GB.
+    return save(transformer.external | {"graph": np.frombuffer(graph, np.uint8)})
 
 
 def quantised_weights(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,6 +75,7 @@ class _Transformer:
         self.config, self.tensors = config, tensors
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.external: dict[str, np.ndarray] = {}
         self.positions = tensors["embeddings.position_embeddings"][0]
         self.grid_side = math.isqrt(len(self.positions) - 1)
         self.quantised_rows = cache(self._quantised_rows)  # query, key and value share theirs
@@ -127,7 +134,14 @@ class _Transformer:
         y = self.node("MultiHeadAttention", *parts, domain=_RUNTIME, num_heads=heads)
         first, second = (self.tensors[f"{name}.layer_scale{n}.lambda1"] for n in (1, 2))
         x = self.node("Add", x, linear(self.reshape(y, -1, width), "attention.output.dense", first))
-        y = self.node("Gelu", linear(self.norm(x, f"{name}.norm2"), "mlp.fc1"))
+        y = self.norm(x, f"{name}.norm2")
+        if self.config.get("use_swiglu_ffn"):
+            y = linear(y, "mlp.weights_in")
+            half = self.tensors[f"{name}.mlp.weights_out.weight"].shape[1]
+            gate, y = (self.node("Slice", y, [start], [start + half], [1]) for start in (0, half))
+            y = self.node("Mul", self.node("Mul", gate, self.node("Sigmoid", gate)), y)
+            return self.node("Add", x, linear(y, "mlp.weights_out", second))
+        y = self.node("Gelu", linear(y, "mlp.fc1"))
         return self.node("Add", x, linear(y, "mlp.fc2", second, _GELU_ZERO))
 
     def integer_product(self, x: str, weights: np.ndarray, zero: int) -> str:
@@ -164,5 +178,13 @@ class _Transformer:
     def constant(self, array: np.ndarray) -> str:
         name = f"constant_{len(self.constants)}"
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        self.constants.append(numpy_helper.from_array(array, name))
+        if array.nbytes > _MOST_INLINE_BYTES:
+            self.external[name] = np.ascontiguousarray(array)
+            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+            tensor = TensorProto(name=name, dims=array.shape, data_type=kind)
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=name)
+        else:
+            tensor = numpy_helper.from_array(array, name)
+        self.constants.append(tensor)
         return name

@@ -3,7 +3,9 @@
     f(X) = max over sets S of k instances of  (1/k) Σ_{i∈S} w·xᵢ + b
 
 This is a latent SVM whose hidden variable is S, so it is trained as Eq. 7 is. Each round fixes the
-positives' best sets, and adds the negatives' best sets to their constraints.
+positives' best sets, and adds the negatives' best sets to their constraints. A round sees only the
+sets found so far, and is solved only to within `tol`, so it can make the true objective worse.
+Training therefore keeps the best model so far, and records that model's objective.
 """
 
 from collections.abc import Iterator
@@ -73,11 +75,15 @@ class TopKLearner(LinearLearner):
         # Each bag has room for one set from each round. A positive uses only its first place.
         sets = np.empty((count * self.rounds, 1, bags.n_features), np.float32)
         alpha, used = np.zeros(len(sets)), np.zeros(count, int)
-        model, history = start, list[np.ndarray]()
-        for _ in range(self.rounds):
+
+        def best_sets(model: LinearModel) -> tuple[np.ndarray, np.ndarray]:
             products = model.score(bags.features, bags.rows)
             shares = _shares(products, offsets, self.top)
-            scores = np.add.reduceat(products * shares, offsets[:-1])
+            return shares, np.add.reduceat(products * shares, offsets[:-1])
+
+        shares, scores = best_sets(start)
+        best, lowest, history = start, np.inf, []
+        for _ in range(self.rounds):
             new = (signs > 0) | (scores > -1) | (used == 0)
             used = np.where(signs > 0, 1, used + new)
             places = (np.arange(count) * self.rounds + used - 1)[new]
@@ -89,8 +95,13 @@ class TopKLearner(LinearLearner):
             model = svm.fit(signs, objective)
             alpha[rows] = svm.alpha
             model = replace(model, bias=means.bias(model.weights, model.bias))
-            history.append(model.history[0])
-        return replace(model, history=np.array(history))
+            shares, scores = best_sets(model)
+            assert svm.solution
+            value = svm.solution.regulariser + objective.total_loss(signs, scores)
+            if value < lowest:
+                best, lowest = model, value
+            history.append((lowest, svm.solution.gap))
+        return replace(best, history=np.array(history))
 
 
 @compiled

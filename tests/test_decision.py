@@ -121,6 +121,43 @@ def test_top_k_scores_its_best_set_and_reaches_a_local_minimum():
     assert objective(ours) < 1.001 * minimize(objective, ours, method="Nelder-Mead").fun
 
 
+@pytest.mark.parametrize("rounds", [1, 2, 8])
+def test_top_k_records_the_true_objective_of_the_model_that_it_keeps(rounds):
+    random, signs = np.random.default_rng(0), signs_of(np.arange(40) % 2, 1)
+    instances = random.normal(size=(40, 30, 6)).astype(np.float32)
+    instances[signs[:, 0] > 0, 0, 0] += 3
+    state = TopKLearner(C=1, top=1, rounds=rounds).fit(Bags.from_list(instances), signs, {})
+    weights, bias = state["weights"][0], state["biases"][0]
+    losses = np.maximum(1 - signs[:, 0] * ((instances @ weights).max(axis=1) + bias), 0) ** 2
+    regulariser = (weights @ weights + (bias + instances.mean(axis=(0, 1)) @ weights) ** 2) / 2
+    assert state["history"][-1, 0] == pytest.approx(regulariser + losses.sum(), rel=1e-4)
+    assert (np.diff(state["history"][:, 0]) <= 0).all()
+
+
+def test_glaring_examples_do_not_hide_faint_ones_from_the_matched_filter():
+    random, signs = np.random.default_rng(0), signs_of(np.arange(100) % 2, 1)
+    instances = random.normal(size=(100, 200, 8)).astype(np.float32)
+    instances[signs[:, 0] > 0, :2, 0] += 7
+    instances[:6:2, :2, :2] = 100
+    bags, learner = Bags.from_list(instances), MatchedFilterLearner()
+    found = learner.predict(learner.fit(bags[:60], signs[:60], {}), bags[60:])
+    assert (np.sign(found.scores) == signs[60:]).all()
+
+
+def test_the_matched_filter_learns_to_ignore_look_alikes():
+    random, signs = np.random.default_rng(0), signs_of(np.arange(80) % 2, 1)
+    instances = random.normal(size=(80, 2000, 4)).astype(np.float32)
+    instances[signs[:, 0] > 0, :2, :2] += [8, 6]
+    instances[:, 2:4, 1] += 16
+    bags = Bags.from_list(instances)
+
+    def mistakes(learner):
+        found = learner.predict(learner.fit(bags[:40], signs[:40], {}), bags[40:])
+        return (np.sign(found.scores) != signs[40:]).sum()
+
+    assert mistakes(MatchedFilterLearner()) <= 1 < 5 < mistakes(MatchedFilterLearner(2, 0.01, 0))
+
+
 def test_the_matched_filter_finds_two_instances_among_five_hundred():
     random, signs = np.random.default_rng(0), signs_of(np.arange(60) % 2, 1)
     instances = random.normal(size=(60, 500, 8)).astype(np.float32)

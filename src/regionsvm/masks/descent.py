@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-_POOLED_SHARES = np.array([0.005, 0.025, 0.1])  # of an image's tokens, since objects vary in size
+_POOLED_SHARES = np.array([0.005, 0.025, 0.1])  # There are several, as objects vary in size.
 _POSITIVE_WEIGHT = 1.5
 _DOUBT = 0.7  # q in the loss on tokens
 

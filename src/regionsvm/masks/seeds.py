@@ -16,7 +16,7 @@ Grids = Callable[[int], np.ndarray]
 _IMAGES_PER_STEP = 32
 _CLASSES_AT_ONCE = 32
 _BORROWED_IMAGES = 10
-_MARGIN = 0.1  # a whole object must be about this share cheaper to cut out than its telling part
+_MARGIN = 0.1  # A whole object must be about this much cheaper to cut out than its telling part.
 
 
 def unusual_directions(grid_of: Grids, present: np.ndarray, sample: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from regionsvm.regions.geometry import Geometry, Partition
 
-_STRIP_VALUES = 1 << 18  # maps are enlarged a strip at a time, which stays in the CPU's cache
+_STRIP_VALUES = 1 << 18  # Maps are enlarged a strip at a time, which stays in the CPU's cache.
 _LONGEST_TRACED_SIDE = 4096
 
 

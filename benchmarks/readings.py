@@ -160,6 +160,8 @@ READINGS = [
     Reading("Frequencies before the root", features=root_of_frequencies),
     Reading("Hinge", options={"loss": "hinge"}),
     Reading("No bias", options=NO_BIAS),
+    Reading("No bias, hinge (Eq. 7)", options=NO_BIAS | {"loss": "hinge"}),
+    Reading("No bias, frequencies", features=root_of_frequencies, options=NO_BIAS),
     Reading("LIBLINEAR's bias", options={"centred": False, "intercept_scaling": 1}),
     Reading("A bias for each state", features=with_constant),
     Reading("Start with all of the bias", model=OtherThreshold(bias_share=1)),
@@ -170,6 +172,7 @@ READINGS = [
     Reading("That sum as the baseline too", False, features=unit_sum_as_baseline),
     Reading("The image's root, shared out", False, features=SharedRoot().apply),
     Reading("4,000 patches", False, 4000),
+    Reading("4,000, no bias", False, 4000, options=NO_BIAS),
     Reading("4,000, unit norm for the sum", False, 4000, unit_sum),
     Reading("4,000, that sum as the baseline too", False, 4000, unit_sum_as_baseline),
 ]
@@ -182,7 +185,8 @@ of a few tenths of a point mean nothing.
 **Distance** is the mean, over the classes, of the absolute difference from the published AP. The
 published figures are from trainval to test, which adds some 3 points to our baseline, so the gains
 are the fairer comparison. **Correlation** is Pearson's, between our gains and the published gains
-over the 20 classes. Chance alone gives up to ±0.44, 19 times in 20."""
+over the 20 classes. Chance alone gives up to ±0.44, 19 times in 20. The published gain here is the
+mean of the classes' gains; the paper's rounded means differ by 2.1."""
 
 
 def encoded(changes: dict, patches: int, cores: str) -> tuple[Records, np.ndarray, np.ndarray]:

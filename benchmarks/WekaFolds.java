@@ -13,8 +13,9 @@ import weka.core.Instances;
  * Cross-validates a Weka 3.6 classifier, with bag m in fold m % FOLDS.
  *
  * Arguments: ARFF FOLDS CLASSIFIER [OPTION...]. Prints for each fold the processor seconds of the
- * fit and the predictions, the bags that were right, and the number of starts. The time is this
- * thread's, so it leaves out start-up, reading, the JIT compiler and the garbage collector.
+ * fit and the predictions, the bags that were right, the number of starts, and for Diverse Density
+ * the training loss. The time is this thread's, so it leaves out start-up, reading, the JIT
+ * compiler and the garbage collector.
  */
 public class WekaFolds {
   public static void main(String[] arguments) throws Exception {
@@ -38,8 +39,19 @@ public class WekaFolds {
       }
       double seconds = (clock.getCurrentThreadCpuTime() - started) / 1e9;
       int starts = name.equals("MIDD") ? inLargestBags(train) : inThreeDrawnBags(train);
-      System.out.println(seconds + " " + right + " " + starts);
+      double loss = name.endsWith("DD") ? loss(model, train) : 0;
+      System.out.println(seconds + " " + right + " " + starts + " " + loss);
     }
+  }
+
+  /** Minus the log-likelihood of the bags' labels. */
+  static double loss(Classifier model, Instances bags) throws Exception {
+    double total = 0;
+    for (int m = 0; m < bags.numInstances(); m++) {
+      double[] probabilities = model.distributionForInstance(bags.instance(m));
+      total -= Math.log(probabilities[(int) bags.instance(m).classValue()]);
+    }
+    return total;
   }
 
   static int positiveSize(Instances bags, int m) {

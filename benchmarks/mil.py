@@ -1,18 +1,22 @@
-"""The multiple-instance learners beside Weka 3.6 and `sawmil`, on the same folds and features.
+"""The multiple-instance learners beside Weka 3.6, `sawmil` and torchmil, on the same folds.
 
-Each side fits and predicts five folds of features that are already scaled. Start-up, imports,
-compilation and reading count for neither. A peer that is not installed leaves its side empty.
+Against the first two, each side fits and predicts five folds of features that are already scaled.
+Start-up, imports, compilation and reading count for neither. A peer that is not installed leaves
+its side empty.
 """
 
 import importlib.util
+import itertools
 import logging
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
+import attention
 import numpy as np
 from harness import Comparison, Options, Timing, isolated, timed, timed_command
 
@@ -23,7 +27,14 @@ from regionsvm.files import write_text
 WEKA = Path("/usr/share/java/weka.jar")
 FOLDS = 5
 TARGET = 20
-C = 3.0
+SAWMIL_C = 3.0
+STEPS = (30, 60, 120, 250, 500, 1000, 2000)
+
+
+class WekaRun(NamedTuple):
+    timing: Timing | None
+    starts: list[int]  # in each fold
+    loss: float  # minus the log-likelihood of the training labels, averaged over the folds
 
 
 def comparisons(options: Options) -> Iterator[Comparison]:
@@ -31,22 +42,41 @@ def comparisons(options: Options) -> Iterator[Comparison]:
     for name, (bags, y) in (problems or {"synthetic": synthetic(options.small)}).items():
         yield from concept_comparisons(name, bags, y, options.scratch)
         yield from svm_comparisons(name, bags, y, options.scratch)
+        yield attention.on_folds(name, bags, y, options.small)
+    yield attention.on_slides(options)
+    yield from isolated(growth, (20,) if options.small else (2_000, 20_000))
 
 
 def concept_comparisons(
     name: str, bags: Bags, y: np.ndarray, scratch: Path
 ) -> Iterator[Comparison]:
     problem = prepared(bags, y, partial(np.std, axis=0))
-    theirs, _ = weka(*problem, scratch, "CitationKNN -R 2 -C 4 -H 1")
+    theirs = weka(*problem, scratch, "CitationKNN -R 2 -C 4 -H 1").timing
     mine = isolated(ours, *problem, "CitationKNN", [{}] * FOLDS, True)
     yield Comparison(f"Citation-kNN, {name}", "Weka", mine, theirs, "accuracy", target=TARGET)
 
     for work, method, peer in (("Diverse Density", "noisy_or", "MIDD"), ("EM-DD", "em", "MIEMDD")):
-        theirs, starts = weka(*problem, scratch, f"{peer} -N 2")
-        settings = [{"method": method, "starts": count} for count in starts]
-        mine = isolated(ours, *problem, "DiverseDensity", settings)
-        work = f"{work}, {name}, {np.mean(starts):.0f} starts"
-        yield Comparison(work, f"Weka {peer}", mine, theirs, "accuracy", target=TARGET)
+        theirs, starts, their_loss = weka(*problem, scratch, f"{peer} -N 2")
+        # Weka converges. We take the steps that reach its likelihood, and then converge as well.
+        # EM-DD has no test of convergence, and would only use up its steps.
+        for limits in [STEPS, STEPS[-1:]] if method == "noisy_or" and theirs else [STEPS]:
+            for steps in limits:
+                settings = [{"method": method, "starts": n, "max_iter": steps} for n in starts]
+                if (loss := training_loss(*problem, settings)) <= their_loss:
+                    break
+            mine = isolated(ours, *problem, "DiverseDensity", settings)
+            row = f"{work}, {name}, {np.mean(starts):.0f} starts, at most {steps} steps"
+            row += f", training loss {loss:.3g} / {their_loss:.3g}"
+            yield Comparison(row, f"Weka {peer}", mine, theirs, "accuracy", target=TARGET)
+
+
+def training_loss(matrices: list[np.ndarray], y: np.ndarray, settings: list[dict]) -> float:
+    bags, folds = Bags.from_list(matrices), np.arange(len(y)) % FOLDS
+    models = (
+        regionsvm.DiverseDensity(**own).fit(bags[folds != fold], y[folds != fold])
+        for fold, own in enumerate(settings)
+    )
+    return -np.mean([model.log_likelihood_ for model in models])
 
 
 def svm_comparisons(name: str, bags: Bags, y: np.ndarray, scratch: Path) -> Iterator[Comparison]:
@@ -54,13 +84,24 @@ def svm_comparisons(name: str, bags: Bags, y: np.ndarray, scratch: Path) -> Iter
     problem = prepared(bags, y, lambda rows: rows.std(axis=0) * rows.shape[1] ** 0.5)
     has_sawmil = all(map(importlib.util.find_spec, ("sawmil", "osqp")))
     peers = {
-        "Weka MISVM": weka(*problem, scratch, "MISVM")[0],  # its own scaling and C suit it best
+        "Weka MISVM": weka(*problem, scratch, "MISVM").timing,  # its own scaling and C suit it best
         "sawmil sAwMIL": isolated(sawmil, *problem) if has_sawmil else None,
     }
     for work, estimator in (("mi-SVM", "InstanceSVM"), ("MI-SVM", "WitnessSVM")):
-        mine = isolated(ours, *problem, estimator, [{"C": C}] * FOLDS)
+        mine = isolated(ours, *problem, estimator, [{}] * FOLDS)
         for peer, theirs in peers.items():
             yield Comparison(f"{work}, {name}", peer, mine, theirs, "accuracy", target=TARGET)
+
+
+def growth(counts: tuple[int, ...]) -> list[Comparison]:
+    """Pure noise is the slowest case, because its labels never settle."""
+    rows, random = [], np.random.default_rng(0)
+    for estimator, count in itertools.product(("InstanceSVM", "WitnessSVM"), counts):
+        bags = Bags.from_list(random.standard_normal((count, 20, 64), np.float32))
+        fit = partial(getattr(regionsvm, estimator)().fit, bags, np.arange(count) % 2)
+        timing = replace(timed(fit, repeats=2), quality=None)
+        rows.append(Comparison(f"{estimator} on {count:,} bags of 20 × 64", "", timing))
+    return rows
 
 
 def synthetic(small: bool) -> tuple[Bags, np.ndarray]:
@@ -111,7 +152,7 @@ def ours(
         return build(**settings[fold]).fit(bags[train], y[train]).predict(bags[test])
 
     predict(0, np.arange(len(y)), np.arange(1))  # loads the compiled code
-    return timed(lambda: accuracy(predict, y))
+    return timed(lambda: accuracy(predict, y), repeats=3)
 
 
 def sawmil(matrices: list[np.ndarray], y: np.ndarray) -> Timing:
@@ -122,7 +163,7 @@ def sawmil(matrices: list[np.ndarray], y: np.ndarray) -> Timing:
 
     def predict(fold: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         share = 1 / np.mean([bags[m].n for m in train if y[m]])
-        model = sAwMIL(C=C, kernel=Linear(), solver="osqp", eta=min(2 * share, 1))
+        model = sAwMIL(C=SAWMIL_C, kernel=Linear(), solver="osqp", eta=min(2 * share, 1))
         return model.fit([bags[m] for m in train]).predict([bags[m] for m in test])
 
     # Its first stage ignores `solver`, and would ask for the commercial Gurobi.
@@ -130,19 +171,16 @@ def sawmil(matrices: list[np.ndarray], y: np.ndarray) -> Timing:
         return timed(lambda: accuracy(predict, y))
 
 
-def weka(
-    matrices: list[np.ndarray], y: np.ndarray, scratch: Path, classifier: str
-) -> tuple[Timing | None, list[int]]:
-    """Its timing, and the number of starts in each fold."""
+def weka(matrices: list[np.ndarray], y: np.ndarray, scratch: Path, classifier: str) -> WekaRun:
     if not (WEKA.exists() and shutil.which("javac")):
-        return None, [10] * FOLDS
+        return WekaRun(None, [10] * FOLDS, np.inf)
     write_text(scratch / "bags.arff", arff(matrices, y))
     driver = Path(__file__).with_name("WekaFolds.java")
     command = ["java", "-XX:+UseSerialGC", "-cp", WEKA, driver, scratch / "bags.arff", FOLDS]
     process, output = timed_command(*command, *classifier.split())
-    seconds, right, starts = np.loadtxt(output.splitlines()[-FOLDS:]).T
+    seconds, right, starts, losses = np.loadtxt(output.splitlines()[-FOLDS:]).T
     timing = Timing(seconds.sum(), process.megabytes, 100 * right.sum() / len(y))
-    return timing, starts.astype(int).tolist()
+    return WekaRun(timing, starts.astype(int).tolist(), losses.mean())
 
 
 def arff(matrices: list[np.ndarray], y: np.ndarray) -> str:

@@ -8,9 +8,9 @@ sets found so far, and is solved only to within `tol`, so it can make the true o
 Training therefore keeps the best model so far, and records that model's objective.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -19,9 +19,17 @@ from annotated_types import Interval
 from regionsvm.bags import Bags, offsets_of
 from regionsvm.compiled import compiled
 from regionsvm.models.base import Learner, Point, Prediction, Rounds, State
-from regionsvm.models.linear_svm import LinearLearner, LinearModel, RowSVM, WholeRows
+from regionsvm.models.linear_svm import (
+    LinearLearner,
+    LinearModel,
+    RowSVM,
+    WholeRows,
+    instance_moments,
+)
 from regionsvm.models.rows import project, weighted_sums
 from regionsvm.models.solver import Objective
+
+Moments = Callable[[], tuple[np.ndarray, float]]
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,20 @@ class TopKLearner(LinearLearner):
         means = WholeRows.of_means(bags, labels)
         for signs in labels.T:
             on_means = means.fitter(signs, self.random_state)
-            objectives = [point.objective(partial(means.moments, signs)) for point in points]
-            yield [
-                point._train(bags[signs != 0], signs[signs != 0], means, on_means(own), own)
-                for point, own in zip(points, objectives, strict=True)
-            ]
+            used, own = bags[signs != 0], signs[signs != 0]
+            of_means = partial(means.moments, signs)
+            of_instances = cache(partial(instance_moments, used, own))
+            models = []
+            for point in points:
+                start = on_means(point.objective(of_means))
+                objective = point.objective(partial(point._set_moments, of_means, of_instances))
+                models.append(point._train(used, own, means, start, objective))
+            yield models
+
+    def _set_moments(self, of_means: Moments, of_instances: Moments) -> tuple[np.ndarray, float]:
+        """The mean of a few instances varies far more than the mean of a large bag does."""
+        mean, between = of_means()
+        return mean, between + max(of_instances()[1] - between, 0) / self.top
 
     def _train(
         self,

@@ -173,7 +173,7 @@ experiments:
       rblsvm: null
       top_k: null
       discriminant: null
-      matched_filter: {top: 4}
+      matched_filter: {top: 2}
     segmenter: null # masks are the regions
 
   # Khan's bags of subimages.
@@ -214,7 +214,7 @@ experiments:
       rblsvm: null
       rblsvm_v: null
       witness_svm: {kind: witness_svm}
-      top_k: {kind: top_k, C: 1, grid: {top: [1, 4, 16]}} # this C suits standardised features
+      top_k: {kind: top_k, grid: {top: [1, 4, 16]}}
     combine: [witness_svm, top_k]
     export: combined
 

@@ -161,11 +161,11 @@ def test_an_estimator_and_the_workflow_agree(kind):
     public = [type(model) for model, _ in CLASSIFIERS if model._method is method]
     face = public[0] if public else face_of(method)(type("Face", (BagClassifier,), {}))
     seeded = {"random_state": 5} if hasattr(method, "random_state") else {}
-    estimator, learner = face(**seeded).fit(BAGS, Y), build("model", {"kind": kind}, seed=5)
+    bags, new = (Bags.from_list(some, coordinates=[b[:, 2:] for b in some]) for some in (BAGS, NEW))
+    estimator, learner = face(**seeded).fit(bags, Y), build("model", {"kind": kind}, seed=5)
     assert estimator.learner_ == learner
-    bags, labels, new = Bags.from_list(BAGS), np.int8(2 * Y - 1)[:, None], Bags.from_list(NEW)
-    searched = learner.search(bags, labels, new, [{}])[0, :, 0]
-    assert estimator.decision_function(NEW).tolist() == searched.tolist()
+    searched = learner.search(bags, np.int8(2 * Y - 1)[:, None], new, [{}])[0, :, 0]
+    assert estimator.decision_function(new).tolist() == searched.tolist()
 
 
 def test_every_parameter_is_in_the_signature_and_documented_with_its_type(model):
@@ -327,3 +327,11 @@ def test_a_supervised_transformer_sees_the_labels_of_the_bags():
 def test_a_transformer_that_gives_nan_is_refused():
     with pytest.raises(ValueError, match="NaN"):
         InstanceTransformer(FunctionTransformer(lambda rows: rows * np.nan)).fit_transform(BAGS)
+
+
+def test_the_default_top_k_scorer_finds_a_few_instances_among_thousands():
+    features = np.random.default_rng(0).standard_normal((70, 5000, 48), np.float32)
+    y = np.arange(70) % 2
+    features[y == 1, :40, :8] += 1.5
+    scores = TopKSVM(top=1).fit(list(features[:50]), y[:50]).decision_function(list(features[50:]))
+    assert scores[1::2].min() > scores[::2].max()

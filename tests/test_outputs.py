@@ -391,7 +391,7 @@ def test_bags_without_pictures_give_every_table_and_page(tmp_path):
 
 
 def test_tables_over_experiments_and_seeds_give_the_gain_over_each_baseline(tmp_path):
-    skills = {"rblsvm": 1.5, "pyramid_svm": 1, "rblsvm_one": 1.2, "bow_svm": 0.7}
+    skills = {"rblsvm": 1.5, "pyramid_svm": 1, "rblsvm_v": 1.2, "bow_svm": 0.7}
     outcomes = [made_up(tmp_path, skills=skills, seed=seed) for seed in range(3)]
     runs = {n: write_tables(outcome, tmp_path / str(n)) for n, outcome in enumerate(outcomes)}
     maps = {model: np.zeros(3) for model in skills}

@@ -14,7 +14,7 @@ from regionsvm.figures.summary import Runs, map_table, model_rows, with_publishe
 from regionsvm.figures.tables import INTERVALS, read_estimates
 from regionsvm.figures.text import escape_markdown, write_markdown
 
-_MARKERS = {BASELINE: "s", PYRAMID: "^", "rblsvm_one": "v", HEADLINE: "o", "rblsvm_v": "D"}
+_MARKERS = {BASELINE: "s", PYRAMID: "^", HEADLINE: "o", "rblsvm_v": "D"}
 _COLOURS = model_colours(_MARKERS)
 _BAND = "#f4f4f4"
 

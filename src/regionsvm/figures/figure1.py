@@ -22,7 +22,7 @@ MOST_NAMES = 24
 
 _N_CLASSES = 6
 _PAPERS_HARD_CLASS = "bird"
-_VARIANTS = ("rblsvm_v", "rblsvm_one")  # As in the paper, the RBLSVM is shown only once.
+_VARIANTS = ("rblsvm_v",)  # As in the paper, the RBLSVM is shown only once.
 _NEARLY_ALL = 0.9  # of an image's regions
 _VERDICTS = {  # by an image's label, and by whether the class is called present
     (POSITIVE, True): "",

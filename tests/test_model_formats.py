@@ -32,16 +32,24 @@ def with_backbone(path, source=NEWEST, **options):
     return edited(path, lambda header, _: header["encoder"].update(descriptor=descriptor), source)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_released_model_predicts_as_it_did(version, tmp_path):
-    classifier = Classifier(MODELS / f"format{version}.model")
-    recorded = read_json(MODELS / f"format{version}.json")
+@pytest.mark.parametrize(
+    "name",
+    [f"format{n + 1}" for n in range(FORMAT_VERSION)] + ["format2_segmenter", "format2_bags"],
+)
+def test_a_released_model_predicts_as_it_did(name, tmp_path):
+    """`format2` averages one model of each kind that `dinov2` and `tuned` can save."""
+    classifier = Classifier(MODELS / f"{name}.model", trust="segmenter" in name)
+    recorded = read_json(MODELS / f"{name}.json")
     assert classifier.thresholds == recorded["thresholds"]
-    draw(tmp_path / "ring.png", 0, [1, 0])
-    result = classifier.predict(tmp_path / "ring.png")
+    draw(image := tmp_path / "ring.png", 0, [1, 0])
+    result = classifier.predict(np.array([[4.0, 0, 0], [0, 1, 0]]) if "bags" in name else image)
     # Another processor may round a patch to another word.
-    assert result.scores == pytest.approx(recorded["scores"], abs=0.05)
-    assert result.mask().sum() == pytest.approx(recorded["mask_area"], rel=0.05)
+    close = {"abs": 1e-4} if "_" in name else {"abs": 0.05, "rel": 0.05}
+    assert result.scores == pytest.approx(recorded["scores"], **close)
+    if "probabilities" in recorded:
+        assert result.probabilities == pytest.approx(recorded["probabilities"], **close)
+    if "mask_area" in recorded:
+        assert result.mask().sum() == pytest.approx(recorded["mask_area"], rel=0.05)
 
 
 def test_a_format_1_backbone_keeps_its_resizing_and_runs_in_float32(tmp_path):
@@ -64,7 +72,8 @@ def test_a_format_1_backbone_keeps_its_resizing_and_runs_in_float32(tmp_path):
         (lambda h, a: h["encoder"].update(levels=[9, 1]), "damaged.*levels"),
         (lambda h, a: h.pop("classes"), "damaged.*lacks 'classes'"),
         (lambda h, a: h.update(classes=["a", "a"]), "damaged.*twice"),
-        (lambda h, a: h.update(classes=["a"], thresholds=[0]), "damaged.*one score per class"),
+        (lambda h, a: h.update(classes=["a"], thresholds=[0]), "damaged.*calibration"),
+        (lambda h, a: h.update(classes=["a"], thresholds=[0], decision={}), "one score per class"),
         (lambda h, a: a.pop("0/bias"), "damaged.*lacks 'bias'"),
         (lambda h, a: a["0/pairwise"].fill(np.nan), "damaged.*NaN"),
         (lambda h, a: a.update({"0/weights": a["0/weights"][..., 1:]}), "damaged.*do not fit"),

@@ -66,15 +66,9 @@ def test_objectness_and_coverage(project):
 
 
 def test_the_scored_masks_are_those_that_the_saved_model_paints(project):
-    (project.folder / "cells.py").write_text(
-        "import cv2\nfrom regionsvm.features.patches import Patches, lattice\n"
-        "class Colours:\n    token_cache = True\n    def describe(self, image):\n"
-        "        cells = cv2.resize(image, (32, 24), interpolation=cv2.INTER_AREA) / 255\n"
-        "        cells = cells.reshape(6, 4, 8, 4, 3).swapaxes(1, 2).reshape(48, -1)\n"
-        "        return Patches(lattice(6, 8), cells.astype('float16'))\n"
-    )
+    shutil.copy(ROOT / "tests" / "token_colours.py", project.folder)
     experiment = {
-        "descriptor": {"kind": "cells:Colours"},
+        "descriptor": {"kind": "token_colours:Colours"},
         "coder": {"kind": "mean"},
         "models": {"rblsvm": None},
         "segmenter": {"kind": "tokens", "rounds": 1},

@@ -46,6 +46,7 @@ experiments:
         kind: linear_svm
         centred: true
         intercept_scaling: 0.4
+        tol: 0.001 # it is quick, and a rough solution would flatter the other models
         grid: {C: [0.05, 0.12, 0.3, 1, 3]}
       mi_svm:
         kind: instance_svm
@@ -82,11 +83,13 @@ experiments:
       rblsvm: # the pyramid, and a hidden window of figure
         kind: window_svm
         root: true
-        grid: {C: [0.1, 0.25, 0.6]}
+        tol: 0.001
+        grid: {C: [0.12, 0.35, 1]}
       rblsvm_v: null
       pyramid_svm: # the fair baseline, which knows the layout too
         kind: pyramid_svm
         root: true
+        tol: 0.001
         grid: {C: [0.1, 0.2, 0.4, 0.8, 1.6]}
 
   # The paper's own model on those features: every region chooses its state freely.
@@ -130,8 +133,8 @@ experiments:
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
     models:
       mi_svm: null
-      rblsvm: {window: 0.6667, grid: {C: [0.3, 1, 3]}} # 2×2 regions
-      pyramid_svm: {grid: {C: [0.3, 1, 3]}}
+      rblsvm: {window: 0.6667, tol: 0.01, grid: {C: [0.3, 1, 3]}} # 2×2 regions
+      pyramid_svm: {tol: 0.01, grid: {C: [0.3, 1, 3]}}
     extend_grids: true
 
   # What `train` uses. The weights are a name on Hugging Face, or a folder.
@@ -142,7 +145,7 @@ experiments:
     coder: {kind: mean}
     normalisation: {kind: linear}
     models:
-      bow_svm: {grid: {C: [0.1, 0.2, 0.3, 1, 3]}}
+      bow_svm: {tol: 0.01, grid: {C: [0.1, 0.2, 0.3, 1, 3]}}
       pyramid_svm: null
       rblsvm:
         contrast: 5
@@ -209,7 +212,7 @@ experiments:
     reads: bags
     standardise: true # with false, the features stay as they are and take twice the disk
     models:
-      bow_svm: {C: scale, intercept_scaling: 1} # on the mean of a bag's instances
+      bow_svm: {C: scale, intercept_scaling: 1, tol: 0.01} # on the mean of a bag's instances
       mi_svm: null
       rblsvm: null
       rblsvm_v: null

@@ -81,7 +81,7 @@ def our_choice(train: Bags, y: np.ndarray, test: Bags) -> np.ndarray:
         return np.square(np.maximum(1 - (2 * y - 1) * scores, 0)).sum()
 
     candidates = [
-        TopKSVM(C, top=top, rounds=rounds) for C in (1, 3, 10) for top, rounds in ((ALL, 1), (3, 4))
+        TopKSVM(C, top=top, rounds=rounds) for C in (0.3, 1) for top, rounds in ((ALL, 1), (3, 4))
     ]
     return min(candidates, key=loss).fit(train, y).predict(mapping.transform(test))
 

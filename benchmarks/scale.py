@@ -83,6 +83,7 @@ def perturb(path: Path, numbers: range, folder: Path) -> None:
     with Image.open(path) as image:
         image.thumbnail((SIDE, SIDE))
         for number in numbers:
-            left, top, right, bottom = np.random.default_rng(number).integers(0, SIDE // 10, 4)
+            margins = np.random.default_rng(number).integers(0, SIDE // 10, 4)
+            left, top, right, bottom = margins.tolist()
             crop = image.crop((left, top, image.width - right, max(image.height - bottom, top + 1)))
             crop.save(folder / f"{number}.jpg")

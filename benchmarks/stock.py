@@ -47,7 +47,7 @@ class Images(NamedTuple):
     whole: np.ndarray  # (n, WORDS)
     weights: np.ndarray  # (n, 40), of the edges
 
-    def take(self, rows: np.ndarray) -> "Images":
+    def take(self, rows: np.ndarray) -> Images:
         cells = (rows[:, None] * CELLS + np.arange(CELLS)).ravel()
         return Images(self.regions[cells], self.whole[rows], self.weights[rows])
 

@@ -183,10 +183,10 @@ def test_kernel_maps_approximate_their_kernels():
     counts = np.random.default_rng(0).poisson([[[1] * 20 + [6] * 20], [[4] * 40]], (2, 3, 40)) * 1.0
     wholes = counts.sum(axis=1)
     x, y = wholes / wholes.sum(axis=1, keepdims=True)
-    (regions, first), (_, second) = map(Chi2Map(3).apply, counts, wholes)
+    (regions, first), (_, second) = map(Chi2Map(3).apply, counts, wholes, strict=True)
     assert first @ second == pytest.approx((2 * x * y / (x + y)).sum(), abs=0.03)
     np.testing.assert_allclose(regions.sum(axis=0), first)
-    (_, first), (_, second) = map(RbfMap(gamma=2).apply, counts, wholes)
+    (_, first), (_, second) = map(RbfMap(gamma=2).apply, counts, wholes, strict=True)
     assert first @ second == pytest.approx(np.exp(-2 * np.square(x**0.5 - y**0.5).sum()), abs=0.05)
 
 

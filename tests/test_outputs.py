@@ -321,7 +321,9 @@ def test_calibration_agrees_with_scikit_learn_and_leaves_out_difficult_labels():
     random = np.random.default_rng(0)
     labels, probabilities = random.integers(-1, 2, (50, 3)), random.random((50, 3)) ** 4
     given, hits, cases = reliability(labels, probabilities)
-    theirs = calibration_curve(labels[labels != 0], probabilities[labels != 0], n_bins=10)
+    theirs = calibration_curve(
+        labels[labels != 0], probabilities[labels != 0], n_bins=10, strategy="uniform"
+    )
     np.testing.assert_allclose([hits / cases, given], theirs)
 
 

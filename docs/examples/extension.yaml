@@ -8,7 +8,7 @@ experiments:
     models:
       mi_svm: null
       rblsvm: null
-      rblsvm_v: null
+      pyramid_svm: null
       top_regions:
         kind: "top_regions:TopRegions"
         grid: {C: [10, 1000], top: [1, 3]}

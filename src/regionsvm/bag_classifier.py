@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import field, fields, make_dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar, get_type_hints
+from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 from scipy.special import softmax
@@ -30,7 +30,6 @@ from regionsvm.models.own_estimator import upgraded
 from regionsvm.models.solver import NotConverged
 from regionsvm.parts import checked
 
-Face = TypeVar("Face", bound="type[BagClassifier]")
 _NO, _YES = {"0", "-1", "false"}, {"1", "+1", "true"}
 # The trials that find the positive class see at most this many bags of each class.
 _TRIAL_FOLDS, _TRIAL_BAGS = 3, 150
@@ -155,7 +154,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         return self._by_class(read(self.state_))
 
 
-def face_of(method: Any) -> Callable[[Face], Face]:
+def face_of[Face: type[BagClassifier]](method: Any) -> Callable[[Face], Face]:
     """Give a `BagClassifier` the options of `method` as its constructor's parameters.
 
     Their descriptions take the place of `{parameters}` in its docstring.

@@ -71,7 +71,7 @@ class Bags:
         edge_weights: Sequence[Any] | None = None,
         whole: Any = None,
         coordinates: Sequence[Any] | None = None,
-    ) -> "Bags":
+    ) -> Bags:
         """Check and pack a list of bags.
 
         Parameters
@@ -111,7 +111,7 @@ class Bags:
         return cls(features, offsets_of(sizes), *graph, whole, np.arange(len(sizes)), positions)
 
     @classmethod
-    def from_rows(cls, features: Matrix, offsets: np.ndarray) -> "Bags":
+    def from_rows(cls, features: Matrix, offsets: np.ndarray) -> Bags:
         """Bags without edges, over rows that are already checked. Nothing is copied."""
         graph = _checked_graph(None, None, np.diff(offsets).tolist())
         return cls(features, offsets, *graph, None, np.arange(len(offsets) - 1))

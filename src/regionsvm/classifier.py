@@ -26,7 +26,7 @@ from regionsvm.process import is_out_of_memory
 from regionsvm.records import Record, Records
 from regionsvm.regions.geometry import geometry_of
 
-Source = str | PathLike[str] | Image.Image | np.ndarray | tuple[np.ndarray, np.ndarray]
+type Source = str | PathLike[str] | Image.Image | np.ndarray | tuple[np.ndarray, np.ndarray]
 _ENCODER_ROLES = ("regions", "descriptor", "coder", "normalisation")
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")

@@ -81,7 +81,7 @@ class ModelFile:
         save_arrays(path, {"header": np.frombuffer(text.encode(), np.uint8), **arrays})
 
     @classmethod
-    def load(cls, path: Path) -> "ModelFile":
+    def load(cls, path: Path) -> ModelFile:
         """Open a file of this format or an earlier one."""
         try:
             path.open("rb").close()

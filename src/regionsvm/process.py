@@ -12,12 +12,9 @@ import traceback
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from regionsvm.errors import UserError
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
@@ -55,12 +52,12 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or getattr(error, "code", None) == -4
 
 
-def map_in_workers(
+def map_in_workers[Item, Outcome](
     function: Callable[[list[Item]], list[Outcome]],
     batches: Iterable[list[Item]],
     cores: int,
     lost: Callable[[Item], Outcome],
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """The outcomes of `function` on each batch, in order, with only a few batches in memory.
 
     If a worker dies, its batch is tried again one item at a time. An item that kills a worker
@@ -117,7 +114,7 @@ class _Worker:
         """The outcomes of the last batch, or None if the process died."""
         try:
             reply = self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             return None
         if isinstance(reply, Exception):

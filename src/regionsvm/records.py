@@ -12,7 +12,7 @@ import numpy as np
 from regionsvm.bags import Bags, offsets_of
 from regionsvm.files import atomic, read_json
 
-Record = dict[str, np.ndarray]
+type Record = dict[str, np.ndarray]
 
 
 def save_arrays(path: Path, arrays: Record) -> None:
@@ -73,7 +73,7 @@ class Records:
         self.offsets = {name: offsets_of(shape.prod(axis=1)) for name, shape in shapes.items()}
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> "Records":
+    def of(cls, records: Sequence[Record]) -> Records:
         return cls(
             {name: np.concatenate([r[name].ravel() for r in records]) for name in records[0]},
             {name: np.array([r[name].shape for r in records]) for name in records[0]},
@@ -97,7 +97,7 @@ class Records:
             (partial / "types.json").write_text(json.dumps(types))
 
     @classmethod
-    def read(cls, folder: str | Path, mapped: bool = True) -> "Records":
+    def read(cls, folder: str | Path, mapped: bool = True) -> Records:
         """Map the files into memory, so that all jobs on a machine share one copy.
 
         Without `mapped`, each image is read when it is asked for, and nothing stays in memory.

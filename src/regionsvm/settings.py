@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
@@ -118,9 +118,6 @@ class Settings(_Section):
     classic: Classic
     experiments: dict[Name, dict[str, Any]]
     ablations: dict[str, dict[Name, dict[str, Any]] | None]
-
-
-Section = TypeVar("Section", bound=_Section)
 
 
 @dataclass(frozen=True)
@@ -312,7 +309,9 @@ def _number_or_same(value: Any) -> Any:
         return value
 
 
-def _section(model: type[Section], values: Mapping[str, Any], where: str) -> Section:
+def _section[Section: _Section](
+    model: type[Section], values: Mapping[str, Any], where: str
+) -> Section:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -218,7 +218,7 @@ class _Scorer(Predictor):
 
     def __call__(self, batch: list[_Case]) -> list[tuple[np.ndarray, Shard | None]]:  # type: ignore[override]
         results = self.classifier.predict_batch([case.image.path(0) for case in batch])
-        return list(map(self._scored, batch, results))
+        return list(map(self._scored, batch, results, strict=True))
 
     def _scored(self, case: _Case, result: Result) -> tuple[np.ndarray, Shard | None]:
         scores, margins = (np.array([*x.values()]) for x in (result.scores, result.margins))

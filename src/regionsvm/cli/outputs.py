@@ -28,7 +28,7 @@ class Destination:
         self.folder, self.name, self.path = folder, name, folder / name
 
     @classmethod
-    def of(cls, path: Path) -> "Destination":
+    def of(cls, path: Path) -> Destination:
         path = Path(os.path.realpath(path))  # so that a link stays a link
         return cls(path.parent, path.name)
 

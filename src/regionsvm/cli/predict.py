@@ -45,7 +45,7 @@ class Findings(NamedTuple):
     instances: tuple[str, Any, dict[str, Any]]  # the arguments of `instance_rows`
 
 
-Outcome = Findings | str  # or else what was wrong with the image
+type Outcome = Findings | str  # or else what was wrong with the image
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -148,7 +148,7 @@ class Predictor:
         self.options = options
 
     @cached_property
-    def classifier(self) -> "Classifier":
+    def classifier(self) -> Classifier:
         use_one_core()
         from regionsvm.classifier import Classifier
 
@@ -176,7 +176,7 @@ class Predictor:
                 return [f"{batch[0].path}: there is not enough memory for this image"]
         return [outcomes.get(entry) or self([entry])[0] for entry in batch]
 
-    def _findings(self, entry: Entry, result: "Result") -> Findings:
+    def _findings(self, entry: Entry, result: Result) -> Findings:
         from PIL import Image
 
         from regionsvm.figures.overlay import highlight, label_picture

@@ -53,7 +53,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, rows: np.ndarray) -> "Dataset":
+    def __getitem__(self, rows: np.ndarray) -> Dataset:
         columns = ("images", "files", "hashes", "shapes", "splits", "folds", "labels")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
@@ -66,7 +66,7 @@ class Dataset:
             np.savez_compressed(partial, **fields)
 
     @classmethod
-    def load(cls, path: Path) -> "Dataset":
+    def load(cls, path: Path) -> Dataset:
         with np.load(path) as stored:
             fields = dict(stored)
         fields["annotations"] = str(fields["annotations"])

@@ -33,7 +33,7 @@ class _Meter:
 
     total = 0
 
-    def __init__(self, progress: "Progress", name: str) -> None:
+    def __init__(self, progress: Progress, name: str) -> None:
         self._progress, self._task = progress, progress.add_task(name, total=None)
 
     def update(self, count: int) -> None:

@@ -2,11 +2,13 @@
 
 import re
 import struct
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
@@ -18,7 +20,6 @@ from regionsvm.errors import UserError
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
-T = TypeVar("T")
 
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 2 << 30
@@ -29,6 +30,8 @@ _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_METADATA = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 _UNKNOWN = "damaged, or in a format that cannot be read: convert it to JPEG or PNG"
+_TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels"
+_PILLOWS_LIMIT = threading.Lock()
 
 
 class ImageError(UserError):
@@ -54,7 +57,7 @@ class Turn(NamedTuple):
     mirror_y: bool = False
 
     @classmethod
-    def of(cls, orientation: int) -> "Turn":
+    def of(cls, orientation: int) -> Turn:
         """The turn that an EXIF orientation stands for."""
         return cls(*(orientation in its for its in ((5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8))))
 
@@ -151,11 +154,11 @@ def from_pillow(image: Image.Image) -> Stored:
     return Stored(np.asarray(image)[..., None] if deep else image, _orientation(image))
 
 
-def _from_file(content: bytes, path: Path, read: Callable[[Stored], T]) -> T:
+def _from_file[T](content: bytes, path: Path, read: Callable[[Stored], T]) -> T:
     with _naming(path):
         try:
             return read(_open(content))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             if not (repaired := _repaired(content)):
                 raise
         return read(_open(repaired))
@@ -232,30 +235,32 @@ def _open(content: bytes) -> Stored:
     return Stored(samples[..., [2, 1, 0, 3][: samples.shape[2]]], _orientation(image))
 
 
-def _open_with_pillow(content: bytes) -> ImageFile.ImageFile:
+def _open_with_pillow(content: bytes, page: int = 0) -> ImageFile.ImageFile:
     """As `Image.open`, but with our limit on pixels.
 
-    Pillow's limit is below the 200 megapixels of today's phones, and it belongs to the program
-    that imports us.
+    Pillow's limit is below the 200 megapixels of today's phones. It belongs to the program that
+    imports us, so we change it only while the header is read.
     """
-    Image.preinit()
-    for name in _FORMATS:
-        if name not in Image.OPEN:
-            Image.init()
-        factory, accepts = Image.OPEN.get(name, (None, None))
-        if factory and accepts and accepts(content[:16]) is True:
-            try:
-                image = factory(BytesIO(content), "")
-            except SyntaxError as error:
-                raise FormatError(_UNKNOWN) from error
-            _check_size(*image.size)
-            return image
-    raise FormatError(_UNKNOWN if content else "the file is empty")
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with _PILLOWS_LIMIT, quiet:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            image = Image.open(BytesIO(content), formats=_FORMATS)
+            if page:
+                image.seek(page)
+        except Image.UnidentifiedImageError as error:
+            raise FormatError(_UNKNOWN if content else "the file is empty") from error
+        except Image.DecompressionBombError as error:
+            raise FormatError(_TOO_LARGE) from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+    _check_size(*image.size)
+    return image
 
 
 def _check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise FormatError(f"more than the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise FormatError(_TOO_LARGE)
 
 
 def _orientation(image: Image.Image) -> int:
@@ -263,7 +268,7 @@ def _orientation(image: Image.Image) -> int:
         return 1
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):  # The pixels may be sound all the same.
+    except SyntaxError, ValueError, struct.error:  # The pixels may be sound all the same.
         return 1
 
 
@@ -290,15 +295,12 @@ def _open_tiff(content: bytes) -> Stored:
         plain = PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB
         if page.photometric in plain and np.max(page.bitspersample) > 8:
             return Stored(_tiff_samples(page), int(page.tags.valueof("Orientation", 1)))
-    image = _open_with_pillow(content)
-    image.seek(page.index)
-    # Pillow would check its own limit if it had to allocate the pixels itself.
-    image.im = Image.new(image.mode, (page.imagewidth, page.imagelength), None).im
+    image = _open_with_pillow(content, page.index)
     image.load()
     return from_pillow(image)
 
 
-def _main_page(tiff: "TiffFile") -> "TiffPage":
+def _main_page(tiff: TiffFile) -> TiffPage:
     """The one picture of a TIFF, beside which it may hold masks, thumbnails and a pyramid."""
     pages = [page.aspage() for page in tiff.pages]
     if not pages:
@@ -307,7 +309,7 @@ def _main_page(tiff: "TiffFile") -> "TiffPage":
     if main.is_reduced and main.subifds:  # This is the preview of a camera's raw file.
         raise FormatError(_UNKNOWN)
 
-    def is_auxiliary(page: "TiffPage") -> bool:
+    def is_auxiliary(page: TiffPage) -> bool:
         # Not every program marks its reduced pages, so their shape counts too.
         scale = page.imagewidth / main.imagewidth
         shrunk = scale < 0.55 and abs(page.imagelength - scale * main.imagelength) <= 2
@@ -319,7 +321,7 @@ def _main_page(tiff: "TiffFile") -> "TiffPage":
     return main
 
 
-def _tiff_samples(page: "TiffPage") -> np.ndarray:
+def _tiff_samples(page: TiffPage) -> np.ndarray:
     from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
     bands, rgb = page.samplesperpixel, page.photometric == PHOTOMETRIC.RGB

@@ -95,7 +95,7 @@ def share_a_scale(spreads: np.ndarray, floating: np.ndarray) -> bool:
     whites = 1, 2**8, 2**12, 2**16
     filling = [(low < white / 2) & (high > 0.9 * white) & (high <= white) for white in whites]
     depths = sum(images.mean() >= _FEW for images in filling)
-    return depths < 2 and odd_number_type(spreads, floating).mean() < _FEW
+    return bool(depths < 2 and odd_number_type(spreads, floating).mean() < _FEW)
 
 
 def odd_number_type(spreads: np.ndarray, floating: np.ndarray) -> np.ndarray:

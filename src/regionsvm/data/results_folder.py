@@ -104,7 +104,7 @@ def class_counts(dataset: Dataset, columns: np.ndarray) -> list[str]:
     positives, totals = _counts(dataset)
     phrases = []
     for name, counts in zip(dataset.classes[columns], positives[columns], strict=True):
-        by_split = map("{:,} of {:,} {}".format, counts, totals, _SPLITS)
+        by_split = map("{:,} of {:,} {}".format, counts, totals, _SPLITS, strict=True)
         phrases.append(f"{name} ({', '.join(by_split)})")
     return phrases
 

@@ -37,7 +37,7 @@ class Scan:
     spreads: np.ndarray
     floating: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Scan":
+    def __getitem__(self, rows: np.ndarray) -> Scan:
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
 
     @property

@@ -148,7 +148,7 @@ def _check_sizes(
         (VAL, settings.val_share, assignment.folds >= 0),
         (TRAIN, settings.train_share, assignment.splits == "train"),
     ):
-        wanted, count = share * (drawn & allowed[:, part]).sum(), members.sum()
+        wanted, count = share * (drawn & allowed[:, part]).sum(), int(members.sum())
         if wanted < 4 or count >= min(wanted / 2, _USEFUL_SIZE):
             continue
         shortage = f"leaves {counted(count, 'image')} in {SPLITS[part]}, instead of {wanted:.0f}"

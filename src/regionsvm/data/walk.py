@@ -122,7 +122,7 @@ def stamp_files(root: Path, files: Iterable[str]) -> np.ndarray:
         try:
             status = os.stat(file if file.startswith("/") else prefix + file)  # noqa: PTH116
             stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             stamps.append((-1, -1, -1))
     return np.array(stamps, np.int64).reshape(-1, 3)
 

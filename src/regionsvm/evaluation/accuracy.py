@@ -15,7 +15,7 @@ _Z = 1.959964  # 95% of a normal distribution lies within this many standard dev
 _SHUFFLES, _LEVEL = 399, 0.05
 _BINS = 10
 
-Statistic = Callable[[np.ndarray], float]  # its value if image m had the output of `order[m]`
+type Statistic = Callable[[np.ndarray], float]  # its value if image m had the output of `order[m]`
 
 
 class Accuracy(NamedTuple):

@@ -25,7 +25,7 @@ _HIT_IOU = 0.5 - 1e-9  # corners are fractions, so an IoU of exactly ½ may be r
 _LONGEST_SIDE = 500  # boxes are found at no more than this size, which is VOC's
 _COUNTS = ("shared", "united", "located", "sought", "objects")
 
-Shard = dict[str, dict[str, Any]]  # each method's `Tally`, as JSON values
+type Shard = dict[str, dict[str, Any]]  # each method's `Tally`, as JSON values
 
 
 def class_activation(
@@ -81,7 +81,7 @@ class Tally:
     detections: list[tuple[int, float, int]] = field(default_factory=list)
 
     @classmethod
-    def empty(cls, n_classes: int) -> "Tally":
+    def empty(cls, n_classes: int) -> Tally:
         return cls(*np.zeros((2, 1 + n_classes), np.int64), *np.zeros((3, n_classes), np.int64))
 
     def as_json(self) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class Outcome:
     models: dict[str, ModelOutcome]
     offsets: np.ndarray
     geometries: Sequence[Geometry]
-    segment: Callable[[int, int], "Segmentation"] | None = None
+    segment: Callable[[int, int], Segmentation] | None = None
     pictures: bool = True
 
     def regions(self, row: int) -> slice:

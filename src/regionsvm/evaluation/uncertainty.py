@@ -26,7 +26,7 @@ from regionsvm.evaluation.precision import (
 
 _RESAMPLES_AT_ONCE = 250
 
-Estimates = dict[tuple[str, str], "Estimate"]  # by model and baseline, which is "" for an mAP
+type Estimates = dict[tuple[str, str], Estimate]  # by model and baseline, which is "" for an mAP
 
 
 @dataclass(frozen=True)

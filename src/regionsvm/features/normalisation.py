@@ -12,7 +12,7 @@ from annotated_types import Gt, Interval
 
 from regionsvm.errors import UserError
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)

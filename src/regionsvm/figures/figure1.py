@@ -41,7 +41,9 @@ _LABEL_LETTERS = 16
 # Inches: a picture's cell, the space between two models, and the room for labels.
 _WIDTH, _HEIGHT, _GAP, _LEFT, _TOP, _LINE = 1.9, 1.6, 0.25, 0.4, 0.4, 0.17
 
-Painter = Callable[[np.ndarray, int, int], np.ndarray]  # masks an image, given its row and class
+type Painter = Callable[
+    [np.ndarray, int, int], np.ndarray
+]  # masks an image, given its row and class
 
 
 class Example(NamedTuple):

@@ -122,4 +122,7 @@ def _ranking(estimate: Estimate | None, labels: np.ndarray, margins: np.ndarray)
 def _aligned(grid: Grid) -> list[str]:
     cells = [[shortened(printable(cell), 20) for cell in row] for row in grid]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)])
+        for name, *rest in cells
+    ]

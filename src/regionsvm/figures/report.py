@@ -266,7 +266,9 @@ def _table(grid: Grid, shaded: bool = False) -> str:
             colour = "0 114 178" if i == j else "213 94 0"
             share = counts[j] / counts.sum()
             styles[j] = f' style="background: rgb({colour} / {0.12 + 0.45 * share:.2f})"'
-        lines.append(_tag("th", name) + "".join(map(_tag, ["td"] * len(cells), cells, styles)))
+        lines.append(
+            _tag("th", name) + "".join(map(_tag, ["td"] * len(cells), cells, styles, strict=True))
+        )
     return "<div><table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table></div>"
 
 

@@ -30,7 +30,7 @@ from regionsvm.figures.text import (
 )
 from regionsvm.files import write_csv, write_text
 
-Runs = list[tuple[str, Estimates]]  # each with its name
+type Runs = list[tuple[str, Estimates]]  # each with its name
 
 _MAP_COLUMNS = ("model", "map", "low", "high", "map_voc07", "val_map")
 _GAIN_COLUMNS = {

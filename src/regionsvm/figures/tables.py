@@ -34,8 +34,8 @@ from regionsvm.figures.text import (
 )
 from regionsvm.files import atomic, csv_line, write_csv, write_text
 
-Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
-Aps = dict[str, dict[str, list[float]]]  # both kinds of AP and ROC AUC, by model and by class
+type Grid = list[list[str]]  # a table's cells: the first row and the first column are its headings
+type Aps = dict[str, dict[str, list[float]]]  # both kinds of AP and ROC AUC, by model and by class
 
 INTERVALS = "Parentheses hold 95% intervals from a paired bootstrap over the test images."
 EDGE = "†"

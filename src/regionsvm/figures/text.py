@@ -40,7 +40,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-def read_frame(path: Path) -> "pd.DataFrame":
+def read_frame(path: Path) -> pd.DataFrame:
     """A file from `write_csv` that has two columns of names, and then columns of figures."""
     import pandas as pd
 
@@ -49,7 +49,7 @@ def read_frame(path: Path) -> "pd.DataFrame":
     return pd.DataFrame(cells, columns=header)
 
 
-def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
     """Unlike `to_csv`, this guards the names that a spreadsheet would run as formulas."""
     cells = frame.astype(object).where(frame.notna(), None)
     write_csv(path, list(frame.columns), cells.itertuples(index=False))

@@ -11,7 +11,7 @@ import numpy as np
 from regionsvm.masks.descent import bag_gradient, descend, outermost
 from regionsvm.masks.grouping import cheapest_cuts
 
-Grids = Callable[[int], np.ndarray]
+type Grids = Callable[[int], np.ndarray]
 
 _IMAGES_PER_STEP = 32
 _CLASSES_AT_ONCE = 32
@@ -49,7 +49,7 @@ def telling_scorers(
     def learn(present: np.ndarray, start: np.ndarray) -> np.ndarray:
         # At least half of each step's images show one of these classes, however rare they are.
         has_class = present.any(axis=1)
-        chances = 1 / len(present) + has_class / max(has_class.sum(), 1)
+        chances = 1 / len(present) + has_class / max(int(has_class.sum()), 1)
 
         def gradient(scorers: np.ndarray) -> np.ndarray:
             drawn = rng.choice(len(present), _IMAGES_PER_STEP, p=chances / chances.sum())

@@ -17,7 +17,7 @@ from regionsvm.masks.segmentation import Segmentation
 from regionsvm.regions.pictures import NeedsContrib
 
 # From an image's tokens (n, d) and its k classes: their maps (k, n), and the levels to cut them at.
-Teacher = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Teacher = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _TRAINING_CELL, _CELL = 5, 8  # A token is this many pixels wide where maps are snapped to edges.
 _STORED_TOKENS = 400_000

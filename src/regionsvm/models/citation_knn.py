@@ -18,7 +18,6 @@ from typing import Annotated, Literal
 import numpy as np
 import scipy
 from annotated_types import Interval
-from numpy.typing import ArrayLike
 
 from regionsvm.bags import Bags, is_sparse, offsets_of
 from regionsvm.compiled import compiled
@@ -96,7 +95,7 @@ class CitationKnnLearner(Learner):
         """The logarithm of the share of the votes."""
         return np.log(np.maximum((1 + scores) / 2, np.finfo(float).tiny))
 
-    def state_of(self, model: "Citations") -> State:
+    def state_of(self, model: Citations) -> State:
         features = model.bags.features
         arrays = {"instances": features}
         if is_sparse(features):
@@ -106,7 +105,7 @@ class CitationKnnLearner(Learner):
         kept = {"offsets": model.bags.offsets, "labels": model.labels, "reach": reach}
         return arrays | kept | settings
 
-    def _fit(self, bags: Bags, labels: np.ndarray) -> "Citations":
+    def _fit(self, bags: Bags, labels: np.ndarray) -> Citations:
         known, _ = _taking_part(bags, self.skip_empty)
         return Citations.fit(Hausdorff(self.metric, self.rank), known, labels, self.citers)
 
@@ -203,7 +202,7 @@ class Citations:
     reach: np.ndarray
 
     @classmethod
-    def fit(cls, distance: Hausdorff, bags: Bags, labels: np.ndarray, citers: int) -> "Citations":
+    def fit(cls, distance: Hausdorff, bags: Bags, labels: np.ndarray, citers: int) -> Citations:
         """A model that can answer for any number of citers up to `citers`."""
         bags = Bags.from_rows(in_best_layout(bags.instances()), offsets_of(bags.sizes))
         check_metric(distance.metric, bags.features)
@@ -236,7 +235,9 @@ class Citations:
             scores.append(self._scores(distances, [(references, citers)])[0])
             offsets = offsets_of(bags[block].sizes)
             owners = offsets[:-1, None] + witnesses
-            referred, cited = self._votes(distances, [references], [citers], owners, offsets[-1])
+            referred, cited = self._votes(
+                distances, np.array([references]), np.array([citers]), owners, offsets[-1]
+            )
             votes = referred[:, :, 0] + cited[:, :, 0]
             evidence.append((votes[..., 1] - votes[..., 0]).astype(np.float32))
         return np.concatenate(scores), np.concatenate(evidence)
@@ -256,8 +257,8 @@ class Citations:
     def _votes(
         self,
         distances: np.ndarray,
-        references: ArrayLike,
-        citers: ArrayLike,
+        references: np.ndarray,
+        citers: np.ndarray,
         owners: np.ndarray,
         n_owners: int,
     ) -> Iterator[np.ndarray]:
@@ -266,7 +267,7 @@ class Citations:
         Entry [o, c, k] holds the votes against and for class c that owner o gets with the k-th of
         the n numbers of voters. `owners` says who receives the vote of each cell of `distances`.
         """
-        radii = _nearest(distances, self.labels != 0, min(np.max(references), len(self.bags)))
+        radii = _nearest(distances, self.labels != 0, min(references.max(), len(self.bags)))
         for nearest, counts, by_voter in ((radii, references, False), (self.reach, citers, True)):
             depths, places = np.unique(np.minimum(counts, nearest.shape[2]), return_inverse=True)
             limits = np.full((*nearest.shape[:2], len(depths)), -np.inf, np.float32)

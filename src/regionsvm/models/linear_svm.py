@@ -40,12 +40,12 @@ class WholeRows(NamedTuple):
     mean: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, centred: bool) -> "WholeRows":
+    def of(cls, rows: np.ndarray, centred: bool) -> WholeRows:
         """`rows` is changed in place."""
         return cls._less(rows, rows.mean(axis=0, dtype=float) * centred)
 
     @classmethod
-    def of_means(cls, bags: Bags, labels: np.ndarray) -> "WholeRows":
+    def of_means(cls, bags: Bags, labels: np.ndarray) -> WholeRows:
         """The mean instance of each bag, centred with the weights that `labels` gives the bags."""
         rows = instance_sums(bags) / bags.sizes[:, None].astype(np.float32)
         weights = abs(labels).max(axis=1)
@@ -54,7 +54,7 @@ class WholeRows(NamedTuple):
         return cls._less(rows, moments(rows, np.arange(len(rows)), weights)[0])
 
     @classmethod
-    def _less(cls, rows: np.ndarray, mean: np.ndarray) -> "WholeRows":
+    def _less(cls, rows: np.ndarray, mean: np.ndarray) -> WholeRows:
         mean = mean.astype(np.float32)
         rows -= mean
         return cls(frozen(rows), squared_norms(rows, np.arange(len(rows))), mean)

@@ -102,7 +102,7 @@ def _first_filter(
     responses = np.array([(_dense(x) @ filters.T).max(axis=0) for x in (*positives, *negatives)])
     sides = np.repeat([1, -1], [len(positives), len(negatives)])
     judges = sides * ((np.arange(len(sides)) != owners[:, None]) | (len(positives) == 1))
-    merits = np.array(list(map(average_precision, judges, responses.T)))
+    merits = np.array(list(map(average_precision, judges, responses.T, strict=True)))
     return _highest(filters, merits, _CANDIDATES_KEPT).mean(axis=0)
 
 

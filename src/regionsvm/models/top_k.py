@@ -29,7 +29,7 @@ from regionsvm.models.linear_svm import (
 from regionsvm.models.rows import project, weighted_sums
 from regionsvm.models.solver import Objective
 
-Moments = Callable[[], tuple[np.ndarray, float]]
+type Moments = Callable[[], tuple[np.ndarray, float]]
 
 
 @dataclass(frozen=True)

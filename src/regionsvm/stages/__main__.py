@@ -17,7 +17,7 @@ def launch(arguments: list[str]) -> int:
     with socket.socket(socket.AF_UNIX) as server:
         try:
             server.connect(f"\0{os.environ[FORK_SERVER]}")
-        except (KeyError, OSError):
+        except KeyError, OSError:
             from regionsvm.stages.worker import main
 
             return main(arguments)

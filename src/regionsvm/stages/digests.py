@@ -41,7 +41,7 @@ class Digests:
     own. Its rule names the `settings` and the properties that it depends on.
     """
 
-    def __init__(self, run: "Run", settings: Spec) -> None:
+    def __init__(self, run: Run, settings: Spec) -> None:
         self.run, self.settings = run, settings
         self._of = cache(lambda stage, *values: getattr(self, stage)(*values))
 
@@ -71,7 +71,7 @@ class Digests:
 class ExperimentDigests(Digests):
     """One experiment at one seed."""
 
-    def __init__(self, run: "Run", name: str, seed: int) -> None:
+    def __init__(self, run: Run, name: str, seed: int) -> None:
         self.name, self.experiment, self.inputs = name, run.experiment(name), run.inputs
         self.models = [*self.experiment.models, *[COMBINED] * bool(self.experiment.combine)]
         written = self.experiment.model_dump()
@@ -298,7 +298,7 @@ class BagDigests(ExperimentDigests):
 class StudyDigests(Digests):
     """The stages and results that belong to no one experiment."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         settings = {
             "experiments": run.top.run,
             "variants": list(run.settings.ablations.values()),

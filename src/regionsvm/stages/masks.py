@@ -20,7 +20,7 @@ from regionsvm.records import Records, load_arrays, save_arrays
 from regionsvm.regions.geometry import geometry_of
 from regionsvm.stages.encode import Descriptions, Images
 
-Segment = Callable[[int, np.ndarray], Segmentation]  # from an image's number and its classes
+type Segment = Callable[[int, np.ndarray], Segmentation]  # from an image's number and its classes
 
 
 def segmenter(labels: Path, state: Path, segmenter: Spec, seed: int, **images: Any) -> None:

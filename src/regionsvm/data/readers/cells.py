@@ -105,7 +105,7 @@ def lists_instances(path: Path) -> bool:
         rows = filter(None, (re.findall(r'[^\s,;|"]+', line) for line in reversed(lines)))
         if len(last := next(rows, [])) > 2 and not any(map(_is_image, last)):
             return bool(re.fullmatch(r"[-−+.\deE]+", last[-1]))
-    except (OSError, UserError):  # The reader of labels reports these.
+    except OSError, UserError:  # The reader of labels reports these.
         pass
     return False
 

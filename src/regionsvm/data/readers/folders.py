@@ -32,8 +32,8 @@ EXPECTED = "Give a folder of class folders, a CSV or COCO file, a VOC tree or a 
 _UNLABELLED = re.compile(r"unlabell?ed.*|predict(ions?)?|inference", re.IGNORECASE)
 
 # A tree maps each subfolder's name to its own tree, and "" to an empty one if it holds images.
-Tree = dict[str, "Tree"]
-Places = dict[str, tuple[str, str]]  # the class and split of the images below each path
+type Tree = dict[str, Tree]
+type Places = dict[str, tuple[str, str]]  # the class and split of the images below each path
 
 
 def class_folders(root: Path) -> Places:
@@ -55,7 +55,7 @@ def are_surely_classes(places: Places) -> bool:
     at_top = any(class_name(top) == name or top.lower() in SPLIT_NAMES for top, name in tops)
     names = {name for name, _ in places.values()}
     words = {tuple(words_of(name)) for name in names}
-    are_parts = len(words) == 1 and any(map(is_container, *words))
+    are_parts = len(words) == 1 and any(map(is_container, *words, strict=True))
     unshared = len({split for _, split in places.values()}) > 1 and len(names) == len(places)
     return at_top and not are_parts and not unshared
 

@@ -114,7 +114,7 @@ class Listing:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, rows: np.ndarray) -> "Listing":
+    def __getitem__(self, rows: np.ndarray) -> Listing:
         columns = ("images", "files", "splits", "groups", "labels")
         return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 

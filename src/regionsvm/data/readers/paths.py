@@ -306,7 +306,7 @@ def _fit(name: str, file: str, depth: int, split: str) -> tuple[int, ...]:
     backwards = [without_suffix(path).split("/")[::-1] for path in (name, file)]
     own_split = split_above(file, split_within)
     return (
-        sum(takewhile(bool, map(str.__eq__, *backwards))),
+        sum(takewhile(bool, map(str.__eq__, *backwards, strict=False))),
         bool(split) and own_split == split,
         len(next(_endings(file))) == depth,
         own_split in ("", "train"),

@@ -30,7 +30,7 @@ from regionsvm.errors import UserError
 _LABELS = {"1": POSITIVE, "+1": POSITIVE, "0": DIFFICULT, "-1": NEGATIVE}
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
-Lists = dict[tuple[str, str], Path]  # by class ("" for a plain list of images) and split
+type Lists = dict[tuple[str, str], Path]  # by class ("" for a plain list of images) and split
 
 
 def is_tree(root: Path) -> bool:

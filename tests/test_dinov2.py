@@ -9,21 +9,18 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import pytest
+from dinov2_networks import ANSWERS, CAT, IMAGES, NETWORKS, save_random, transformers_answers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load
-from skimage import data
 
 from regionsvm import Classifier
 from regionsvm.errors import UserError
 from regionsvm.features import dinov2_graph
 from regionsvm.features.dinov2 import Dinov2
 from regionsvm.features.timm_vit import Timm
+from regionsvm.records import load_arrays
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-CAT = data.chelsea()
 FIRST, SECOND = "a" * 40, "b" * 40
 
 
@@ -31,18 +28,6 @@ FIRST, SECOND = "a" * 40, "b" * 40
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr("regionsvm.features.backbone.user_cache_path", lambda _: tmp_path / "cache")
     return tmp_path / "cache"
-
-
-def save_random(folder, kind="Dinov2", head="Model", seed=0, **options):
-    """A tiny network in which no gain is one and no bias is zero."""
-    shape = {"hidden_size": 32, "num_hidden_layers": 5, "num_attention_heads": 2, "image_size": 98}
-    config = getattr(transformers, f"{kind}Config")(**shape | {"patch_size": 14} | options)
-    torch.manual_seed(seed)
-    network = getattr(transformers, kind + head)(config)
-    for parameter in network.parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    network.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -75,44 +60,30 @@ def hub(tmp_path, tiny, monkeypatch):
     return main
 
 
-def assert_equals_transformers(folder, image, rows, columns):
-    ours = Dinov2(str(folder), rows * columns, precision="float32").describe(image)
-    processor = transformers.BitImageProcessorPil(
-        size={"height": 14 * rows, "width": 14 * columns},
-        do_center_crop=False,
-        image_mean=[0.485, 0.456, 0.406],
-        image_std=[0.229, 0.224, 0.225],
-    )
-    network = transformers.AutoModel.from_pretrained(folder)
-    with torch.no_grad():
-        theirs = network(**processor(image, return_tensors="pt"), output_hidden_states=True)
-        context = network.layernorm(torch.cat([x[:, 0] for x in theirs.hidden_states[-4:]]))
-    tokens = theirs.last_hidden_state[0, -rows * columns :]
-    assert ours.descriptors.dtype == np.float16
-    np.testing.assert_allclose(ours.descriptors, tokens, rtol=2**-11, atol=5e-4)
-    np.testing.assert_allclose(ours.context, context.ravel(), atol=5e-4)
-    np.testing.assert_allclose(ours.points[columns + 1], [1.5 / columns, 1.5 / rows])
+@pytest.fixture(params=NETWORKS)
+def network(request, tmp_path):
+    """The name and the folder of a network whose answers are stored."""
+    if (options := NETWORKS[request.param]) is None:
+        return request.param, request.getfixturevalue("small")
+    return request.param, save_random(tmp_path / "weights", **options)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"kind": "Dinov2WithRegisters"},
-        {"use_swiglu_ffn": True},
-        {"head": "ForImageClassification", "qkv_bias": False},
-    ],
-)
-def test_float32_equals_transformers_on_random_networks(tmp_path, options):
-    folder = save_random(tmp_path / "weights", **options)
-    assert_equals_transformers(folder, CAT[:, :300], 7, 7)
-    assert_equals_transformers(folder, CAT[:120, :360], 4, 12)
-    assert_equals_transformers(folder, CAT[:50, :20], 10, 4)
+def test_float32_equals_transformers(network):
+    (name, folder), stored = network, load_arrays(ANSWERS)
+    for (rows, columns), image in IMAGES.items():
+        ours = Dinov2(str(folder), rows * columns, precision="float32").describe(image)
+        tokens, context = np.split(stored[f"{name} {rows}x{columns}"], [-4])
+        assert ours.descriptors.dtype == np.float16
+        np.testing.assert_allclose(ours.descriptors, tokens, rtol=2**-11, atol=5e-4)
+        np.testing.assert_allclose(ours.context, context.ravel(), atol=5e-4)
+        np.testing.assert_allclose(ours.points[columns + 1], [1.5 / columns, 1.5 / rows])
 
 
-def test_float32_equals_transformers_on_the_published_network(small):
-    assert_equals_transformers(small, CAT[:, :300], 8, 8)
-    assert_equals_transformers(small, CAT[:, :450], 6, 9)
+def test_the_stored_answers_are_those_of_transformers(network):
+    pytest.importorskip("transformers")
+    stored = load_arrays(ANSWERS)
+    for key, answer in transformers_answers(*network).items():
+        np.testing.assert_allclose(stored[key], answer, atol=2e-4)
 
 
 def test_int8_is_close_to_float32_and_the_same_on_any_number_of_threads(small, monkeypatch):
@@ -305,6 +276,8 @@ def save_timm(folder, architecture, **arguments):
 )
 def test_timm_gives_the_networks_own_tokens(tmp_path, architecture):
     network = save_timm(tmp_path, architecture, embed_dim=24, depth=4, num_heads=2)
+    import torch
+
     image, config = np.ascontiguousarray(CAT[:224, :224]), network.pretrained_cfg
     part = Timm(tokens=196, **Timm(str(tmp_path)).pinned())
     pixels = torch.tensor((image / 255 - config["mean"]) / config["std"]).float()

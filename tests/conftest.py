@@ -9,10 +9,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOWEST_FILES = (
     "test_workflow",
-    "test_installed",
-    "test_benchmarks",
     "test_command_line",
     "test_studies",
+    "test_installed",
+    "test_bag_data",
 )
 
 

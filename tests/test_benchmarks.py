@@ -14,6 +14,7 @@ run.main()
 """
 
 
+@pytest.mark.benchmarks
 @pytest.mark.parametrize("suite", ["pipeline", "training", "features", "mil", "commands", "scale"])
 def test_a_benchmark_runs_on_a_small_input(suite, project):
     folder = ROOT / "benchmarks"

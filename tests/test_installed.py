@@ -1,6 +1,7 @@
 """The built wheel, away from the checkout, on the demo and on real photographs."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -21,21 +22,25 @@ def regionsvm(tmp_path_factory):
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
     wheel = next(folder.glob("*.whl"))
     subprocess.run([*pip, "install", "--no-deps", "--target", site, wheel], check=True)
+    # Numba's cache goes by the source's content, so what other tests have compiled serves here too.
+    for file in (ROOT / "src").rglob("*.nb[ic]"):
+        shutil.copy(file, site / file.relative_to(ROOT / "src"))
+
+    environment = os.environ | {"PYTHONPATH": str(site)}
 
     def run(*words, cwd):
-        environment = os.environ | {"PYTHONPATH": str(site)}
         command = [sys.executable, site / "bin" / "regionsvm", *words]
         done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run.site = site
+    located = [sys.executable, "-c", "import regionsvm; print(regionsvm.__file__)"]
+    assert str(site) in subprocess.check_output(located, env=environment, text=True)
     return run
 
 
 def test_the_demo_runs_from_the_wheel(regionsvm, tmp_path):
     assert "Synthetic" in regionsvm("demo", cwd=tmp_path)
-    assert list(regionsvm.site.rglob("solver.*.nbi")), "the checkout's code ran, not the wheel's"
     demo = tmp_path / "results" / "demo"
     maps = {key: row.map for key, row in read_estimates(demo / "tuned/uncertainty.csv").items()}
     assert 60 < maps["bow_svm", ""] < maps["rblsvm", ""] < 100

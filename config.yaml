@@ -133,9 +133,9 @@ experiments:
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
     models:
       mi_svm: null
-      rblsvm: {window: 0.6667, tol: 0.01, grid: {C: [0.3, 1, 3]}} # 2×2 regions
-      pyramid_svm: {tol: 0.01, grid: {C: [0.3, 1, 3]}}
-    extend_grids: true
+      # From C = 3 to 27 the pyramid's val mAP stays within 0.1, and training takes ever longer.
+      pyramid_svm: {tol: 0.01, C: 3}
+      rblsvm: {window: 0.6667, tol: 0.01, C: 3} # 2×2 regions
 
   # What `train` uses. The weights are a name on Hugging Face, or a folder.
   dinov2:

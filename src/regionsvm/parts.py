@@ -40,7 +40,7 @@ KINDS = {
 }
 NEEDS = {
     "token_cache": False,  # a descriptor that is slow enough for its output to be kept
-    "all_classes_together": False,  # a model whose classes share their work in one job
+    "most_jobs": None,  # a limit on the jobs of a model whose classes share work
     "megabytes": 0,  # memory beyond what a job's inputs take
     "bytes_per_image_pair": 0,  # memory that grows with the square of the training images
 }

@@ -56,7 +56,7 @@ class CitationKnnLearner(Learner):
     metric: Metric = "euclidean"
     skip_empty: bool = False
 
-    all_classes_together = True
+    most_jobs = 1
     bytes_per_image_pair = 24
 
     def __post_init__(self) -> None:
@@ -129,7 +129,7 @@ class KnnLearner(Learner):
     metric: Metric = "euclidean"
     citers: Voters = 0
 
-    all_classes_together = True
+    most_jobs = 1
     bytes_per_image_pair = 24
 
     def search(

@@ -29,7 +29,7 @@ class DiscriminantLearner(Learner):
     shrinkage: Positive = 1.0
     features: Literal["context", "whole"] = "context"
 
-    all_classes_together: ClassVar[bool] = True
+    most_jobs: ClassVar[int] = 1
 
     def fit(self, bags: Bags, labels: np.ndarray, point: Point) -> State:
         own, whole = replace(self, **point), bags.whole

@@ -45,7 +45,7 @@ class PyramidLearner(Learner):
         The relative duality gap at which to stop.
     """
 
-    all_classes_together: ClassVar[bool] = True  # They share the cells' vectors.
+    most_jobs: ClassVar[int] = 4  # Each job computes the cells' vectors again.
 
     C: Positive = 0.3
     root: bool = False

@@ -191,8 +191,8 @@ class ExperimentDigests(Digests):
         return self.inputs.shard_of(hashes.tolist())
 
     def class_groups(self, model: str) -> dict[str, range]:
-        together = need_of("model", self.experiment.models[model], "all_classes_together")
-        return self.inputs.class_groups(together)
+        most_jobs = need_of("model", self.experiment.models[model], "most_jobs")
+        return self.inputs.class_groups(most_jobs)
 
     def labels(self, model: str = "", classes: str = "") -> str:
         """The file with the labels of a group of classes, or of all."""

@@ -100,10 +100,10 @@ class Inputs:
     def _owners(self, shards: Iterable[str]) -> dict[str, str]:
         return {key: shard for shard in shards for key in self.hashes_in(shard)}
 
-    def _class_groups(self, together: bool) -> dict[str, range]:
+    def _class_groups(self, most_jobs: int | None) -> dict[str, range]:
         """The columns of each job's classes. `cat+3` names the class cat and three more."""
         names = self.dataset.classes.tolist()
-        step = len(names) if together else self.classes_per_job
+        step = max(self.classes_per_job, math.ceil(len(names) / (most_jobs or len(names))))
         groups = (range(len(names))[start : start + step] for start in range(0, len(names), step))
         return {f"{safe_name(names[g[0]])}+{len(g) - 1}".removesuffix("+0"): g for g in groups}
 

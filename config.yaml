@@ -127,7 +127,7 @@ experiments:
   fisher:
     extends: tuned
     regions: {kind: grid, rows: 3, columns: 3} # a region of VOC 2007 takes 0.65 GB
-    descriptor: {kind: dense_sift, patches: 12000, scales: 5}
+    descriptor: {kind: dense_sift, scales: 5}
     coder: {kind: fisher, components: 256, dimensions: 62}
     vocabulary: {images: 600, descriptors: 200000}
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)

@@ -24,7 +24,9 @@ def regionsvm(tmp_path_factory):
     subprocess.run([*pip, "install", "--no-deps", "--target", site, wheel], check=True)
     # Numba's cache goes by the source's content, so what other tests have compiled serves here too.
     for file in (ROOT / "src").rglob("*.nb[ic]"):
-        shutil.copy(file, site / file.relative_to(ROOT / "src"))
+        copy = site / file.relative_to(ROOT / "src")
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(file, copy)
 
     environment = os.environ | {"PYTHONPATH": str(site)}
 

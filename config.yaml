@@ -133,7 +133,7 @@ experiments:
     normalisation: {kind: shared_root, block: 128} # a component: 2 × (dimensions + x and y)
     models:
       mi_svm: null
-      # From C = 3 to 27 the pyramid's val mAP stays within 0.1, and training takes ever longer.
+      # A larger C trains far longer. At 12,000 patches, 9 and 27 gave the pyramid 0.1 more on val.
       pyramid_svm: {tol: 0.01, C: 3}
       rblsvm: {window: 0.6667, tol: 0.01, C: 3} # 2×2 regions
 

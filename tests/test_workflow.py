@@ -33,9 +33,13 @@ def test_a_run_learns_and_keeps_odd_names_as_text(finished):
     assert manifest["data"]["images"] == 48 and manifest["cost"]["search"]["jobs"] == 2
 
 
-def test_a_second_run_does_nothing_even_without_snakemakes_memory(finished):
-    shutil.rmtree(finished.output(".snakemake"))
-    assert "Nothing to be done" in finished.snakemake("--cores", "1").stderr
+def test_a_second_run_does_nothing_even_without_snakemakes_memory(finished, tmp_path):
+    memory = finished.output(".snakemake")
+    aside = memory.rename(tmp_path / "aside")
+    try:
+        assert "Nothing to be done" in finished.snakemake("--cores", "1").stderr
+    finally:  # Other tests read it.
+        shutil.copytree(aside, memory, dirs_exist_ok=True)
 
 
 def test_fixed_names_follow_settings_a_b_a_and_clean_removes_only_b(resumed, finished):

@@ -66,6 +66,15 @@ def row_dot(rows: Any, row: int, vector: np.ndarray) -> float:
     return float(values @ vector[columns])
 
 
+def rows_dot(rows: Any, one: int, other: int) -> float:
+    """The product of two rows. The columns of a sparse row must be sorted."""
+    (columns, values), (other_columns, other_values) = _entries(rows, one), _entries(rows, other)
+    if not isinstance(rows, np.ndarray):
+        _, here, there = np.intersect1d(columns, other_columns, return_indices=True)
+        values, other_values = values[here], other_values[there]
+    return float(values @ other_values)
+
+
 def row_add(rows: Any, row: int, factor: float, vector: np.ndarray) -> None:
     """Add `factor` times `rows[row]` to `vector`."""
     columns, values = _entries(rows, row)

@@ -21,6 +21,7 @@ from regionsvm.compiled import (
     row_add,
     row_dot,
     row_prefetch,
+    rows_dot,
 )
 from regionsvm.files import content_hash, exclusive
 
@@ -83,6 +84,33 @@ def _row_dot(rows: Any, row: Any, vector: Any) -> Any:
         total = np.float32(0)
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
             total += data[entry] * vector[columns[entry]]
+        return total
+
+    return dense if isinstance(rows, types.Array) else sparse
+
+
+@overload(rows_dot, jit_options=_INLINED)
+def _rows_dot(rows: Any, one: Any, other: Any) -> Any:
+    def dense(rows: Any, one: Any, other: Any) -> Any:
+        values, other_values = rows[one], rows[other]
+        total = np.float32(0)
+        for column in range(len(values)):
+            total += _as_float(values[column]) * _as_float(other_values[column])
+        return total
+
+    def sparse(rows: Any, one: Any, other: Any) -> Any:
+        data, columns, offsets = rows
+        total = np.float32(0)
+        if one == other:
+            for entry in range(np.uint64(offsets[one]), np.uint64(offsets[one + 1])):
+                total += data[entry] * data[entry]
+            return total
+        here, there = np.int64(offsets[one]), np.int64(offsets[other])
+        while here < offsets[one + 1] and there < offsets[other + 1]:
+            column, other_column = columns[here], columns[there]
+            if column == other_column:
+                total += data[here] * data[there]
+            here, there = here + (column <= other_column), there + (other_column <= column)
         return total
 
     return dense if isinstance(rows, types.Array) else sparse

@@ -36,18 +36,25 @@ def infer(
     undecided = labelling.cuts > 0
     if floors is not None:
         undecided &= labelling.unary > floors
-    first, second, weights = _edges(*_graph(bags), undecided)
+    graph = _graph(bags)
+    first, second, weights = _edges(*graph, undecided)
     weights *= -pairwise
     if unary.shape[1] == 2:
         states = _binary_cut(unary[:, 1] - unary[:, 0], first, second, weights)
     else:
-        states = _expand(unary, labelling.states, first, second, weights)
-    return evaluate(bags, unary, states)
+        states = _expand(unary, labelling.states.copy(), first, second, weights)
+    # With a small λ, few bags change, and only their sums are taken again.
+    moved = np.flatnonzero(states != labelling.states)
+    changed = np.flatnonzero(np.diff(moved.searchsorted(graph[-1])))
+    _sums(*graph, unary, states, changed, labelling.unary, labelling.cuts)
+    return labelling._replace(states=states)
 
 
 def evaluate(bags: Bags, unary: np.ndarray, states: np.ndarray) -> Labelling:
     """The two sums of Eq. 1 for given states."""
-    return Labelling(states, *_sums(*_graph(bags), unary, states))
+    sums, cuts = np.empty((2, len(bags)))
+    _sums(*_graph(bags), unary, states, np.arange(len(bags)), sums, cuts)
+    return Labelling(states, sums, cuts)
 
 
 def _graph(bags: Bags) -> tuple[np.ndarray, ...]:
@@ -67,13 +74,14 @@ def _binary_cut(
         first, second, weights = first[:n_open], second[:n_open], weights[:n_open]
         is_open = np.zeros(len(gains), bool)
         is_open[first] = is_open[second] = True
-        node, gains = np.cumsum(is_open) - 1, gains[is_open]
+        regions, node = np.flatnonzero(is_open), np.empty(len(gains), np.int64)
+        node[regions], gains = np.arange(len(regions)), gains[regions]
         graph = maxflow.Graph[float](len(gains), n_open)
         nodes = graph.add_nodes(len(gains))
         graph.add_edges(node[first], node[second], weights, weights)
         graph.add_grid_tedges(nodes, np.maximum(-gains, 0), np.maximum(gains, 0))
         graph.maxflow()
-        states[is_open] = graph.get_grid_segments(nodes)
+        states[regions] = graph.get_grid_segments(nodes)
     return states
 
 
@@ -104,15 +112,10 @@ def _expand(
     return states
 
 
-@compiled
 def _best_states(unary: np.ndarray) -> np.ndarray:
-    states = np.zeros(len(unary), np.int8)
-    for region in range(len(unary)):
-        best = 0
-        for state in range(1, unary.shape[1]):
-            best = state if unary[region, state] > unary[region, best] else best
-        states[region] = best
-    return states
+    # `argmax` is slow along so short an axis.
+    best = unary[:, 1] > unary[:, 0] if unary.shape[1] == 2 else unary.argmax(axis=1)
+    return best.astype(np.int8)
 
 
 @compiled
@@ -124,9 +127,11 @@ def _sums(
     offsets: np.ndarray,
     unary: np.ndarray,
     states: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    sums, cuts = np.zeros(len(index)), np.zeros(len(index))
-    for bag in range(len(index)):
+    wanted: np.ndarray,
+    sums: np.ndarray,
+    cuts: np.ndarray,
+) -> None:
+    for bag in wanted:
         # Unsigned numbers spare Numba a test for negative indices on every entry.
         start, total, cut = np.uint64(offsets[bag]), 0.0, 0.0
         mixed = False
@@ -138,7 +143,6 @@ def _sums(
             one, other = start + np.uint64(edges[edge, 0]), start + np.uint64(edges[edge, 1])
             cut += weights[edge] * np.float32(states[one] != states[other])
         sums[bag], cuts[bag] = total, cut
-    return sums, cuts
 
 
 @compiled

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from regionsvm.bags import Bags, Matrix, is_sparse, offsets_of
-from regionsvm.compiled import compiled, frozen, row_add, row_dot, rows_of
+from regionsvm.compiled import compiled, frozen, row_add, row_dot, rows_dot, rows_of
 
 _SPARSE_BELOW = 0.25  # the share of non-zeros under which skipping zeros beats vector arithmetic
 _TILE = 8  # rows that stay in the cache while they meet every vector
@@ -48,7 +48,7 @@ def project(matrix: Matrix, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray
 
 def squared_norms(matrix: Matrix, rows: np.ndarray) -> np.ndarray:
     norms = np.empty(len(rows))
-    _squared_norms(rows_of(matrix), frozen(rows), np.zeros(matrix.shape[1], np.float32), norms)
+    _squared_norms(rows_of(matrix), frozen(rows), norms)
     return norms
 
 
@@ -88,11 +88,9 @@ def _project(matrix: Any, rows: np.ndarray, vectors: np.ndarray, products: np.nd
 
 
 @compiled
-def _squared_norms(matrix: Any, rows: np.ndarray, scratch: np.ndarray, norms: np.ndarray) -> None:
+def _squared_norms(matrix: Any, rows: np.ndarray, norms: np.ndarray) -> None:
     for i in range(len(rows)):
-        row_add(matrix, rows[i], 1.0, scratch)
-        norms[i] = row_dot(matrix, rows[i], scratch)
-        row_add(matrix, rows[i], -1.0, scratch)
+        norms[i] = rows_dot(matrix, rows[i], rows[i])
 
 
 @compiled

@@ -32,7 +32,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from annotated_types import Ge, Interval
 
-from regionsvm.compiled import compiled, prefetch, row_add, row_dot, row_prefetch
+from regionsvm.compiled import compiled, prefetch, row_add, row_dot, row_prefetch, rows_dot
 from regionsvm.models.base import Learner, Positive, Seed
 
 C_AT_UNIT_VARIANCE = 2.0  # 1 to 3 suits every SVM on Musk1, Elephant and planted bags
@@ -278,7 +278,6 @@ def _sweep(
     """
     shared_rows, shared_norms, signs, first, own_rows, rows, norms, margins, cuts = problem
     has_shared = len(shared) > 0
-    scratch = np.zeros(len(own), np.float32)
     kept = np.empty(len(blocks), np.int64)
     n_kept, gap, loss = 0, 0.0, 0.0
     for visit, block in enumerate(blocks):
@@ -330,9 +329,7 @@ def _sweep(
         norm = norms[most] + cuts[most] ** 2
         moved, push = 0.0, sign * reach
         if least >= 0 and highest > lowest:
-            row_add(own_rows, rows[most], 1.0, scratch)
-            product = row_dot(own_rows, rows[least], scratch) + cuts[most] * cuts[least]
-            row_add(own_rows, rows[most], -1.0, scratch)
+            product = rows_dot(own_rows, rows[least], rows[most]) + cuts[most] * cuts[least]
             distance = max(norm + norms[least] + cuts[least] ** 2 - 2 * product, tiny)
             moved = min(alpha[least], (highest - lowest) / (reach * distance))
             alpha[least] -= moved

@@ -9,9 +9,10 @@ from sklearn.svm import LinearSVC
 
 from regionsvm import InstanceSVM, WitnessSVM
 from regionsvm.bags import offsets_of
+from regionsvm.compiled import compiled, rows_dot, rows_of
 from regionsvm.models import solver
 from regionsvm.models.linear_svm import BlockSVM, RowSVM
-from regionsvm.models.rows import project
+from regionsvm.models.rows import project, squared_norms
 from regionsvm.models.solver import Objective
 
 
@@ -74,3 +75,14 @@ def test_a_product_does_not_depend_on_the_rows_and_vectors_beside_it(layout):
     assert np.array_equal(
         project(layout(values), np.arange(9, 20), vectors[3:4]), products[9:20, 3:4]
     )
+
+
+@pytest.mark.parametrize("layout", [np.float16, np.float32, sparse.csr_array])
+def test_the_products_of_rows_with_each_other_are_numpys(layout):
+    random = np.random.default_rng(0)
+    shares = np.linspace(0, 1, 9)[:, None]  # from an empty row to a full one
+    values = np.float32(random.integers(-9, 10, (9, 40)) * (random.random((9, 40)) < shares))
+    rows, gram = rows_of(layout(values)), values @ values.T
+    for product in (rows_dot, compiled(lambda rows, one, other: rows_dot(rows, one, other))):
+        assert [[product(rows, i, j) for i in range(9)] for j in range(9)] == gram.tolist()
+    assert np.array_equal(squared_norms(layout(values), np.arange(9)), gram.diagonal())

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -131,6 +132,13 @@ def test_a_cluster_gives_the_same_scores(project, finished):
     project.run(["env", f"PATH={project.folder}:{os.environ['PATH']}", *command])
     assert project.scores("rblsvm") == finished.scores("rblsvm") != {}
     assert "ncpus=1:mem=" in (project.folder / "submitted").read_text()
+
+
+def test_a_job_asks_for_time_for_each_of_its_classes(resumed):
+    models = {"bow_svm": {"grid": {"C": [0.01]}}, "together": {"kind": "discriminant"}}
+    plan = resumed.snakemake("-n", "table1", experiment={"models": models}, classes_per_job=1)
+    minutes = dict(re.findall(r"(?s)rule search:.*?model=(\w+).*?runtime=(\d+)", plan.stdout))
+    assert int(minutes["together"]) == len(CLASSES) * int(minutes["bow_svm"])
 
 
 def test_a_second_run_is_refused_but_a_dry_run_takes_no_lock(resumed):

@@ -22,8 +22,8 @@ def growing(least, per_input_megabyte=0, plus=lambda wildcards: 0):
 
 def per_class(amount):
     def for_all(wildcards, input, attempt):
-        count = min(RUN.inputs.classes_per_job, len(RUN.dataset.classes))
-        return count * amount(wildcards, input, attempt)
+        groups = RUN.look_up(wildcards.digest)[0].class_groups(wildcards.model)
+        return len(groups[wildcards.classes]) * amount(wildcards, input, attempt)
 
     return for_all
 

@@ -44,7 +44,7 @@ def comparisons(options: Options) -> Iterator[Comparison]:
         yield from svm_comparisons(name, bags, y, options.scratch)
         yield attention.on_folds(name, bags, y, options.small)
     yield attention.on_slides(options)
-    yield from isolated(growth, (20,) if options.small else (2_000, 20_000))
+    yield from isolated(growth, (20,) if options.small else (2_000, 20_000, 200_000))
 
 
 def concept_comparisons(
